@@ -1,0 +1,1 @@
+//! CogniAnchor Fusion: linear cross-attention from text to image, for burn.

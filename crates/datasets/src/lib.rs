@@ -1,0 +1,1 @@
+//! Read, write, check and split visual question answering datasets.

@@ -1,0 +1,1 @@
+//! Graph retrieval over documents, and cited answers from any vision-language model.

@@ -1,0 +1,1 @@
+//! Transformer operations on burn, with tuned CPU kernels.

@@ -1,0 +1,1 @@
+//! Traits for vision-language models and text embedders.

@@ -1,0 +1,1 @@
+//! Run vision-language models and text embedders from their published checkpoints.

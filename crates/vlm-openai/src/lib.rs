@@ -1,0 +1,1 @@
+//! Vision-language models and embedders behind an OpenAI-compatible server.

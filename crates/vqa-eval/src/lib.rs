@@ -1,0 +1,1 @@
+//! Run a vision-language model over samples and report its scores.

@@ -1,0 +1,1 @@
+//! Scores for visual question answering and captioning.

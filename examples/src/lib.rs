@@ -1,0 +1,1 @@
+//! Short pipelines to copy.

@@ -1,0 +1,3 @@
+//! Project chores: tests, lints, benchmarks and reference values.
+
+fn main() {}
