@@ -1,1 +1,39 @@
 //! Traits for vision-language models and text embedders.
+//!
+//! A local model, a server, and a retrieval wrapper around either are all a [`Vlm`], so code that
+//! asks questions needs this crate alone.
+//!
+//! ```
+//! use vlm_api::{Answer, Error, GenerateOptions, OnText, Prompt, Vlm};
+//!
+//! struct Cautious;
+//!
+//! impl Vlm for Cautious {
+//!     fn name(&self) -> &str {
+//!         "cautious"
+//!     }
+//!
+//!     fn stream(&self, _: &Prompt, _: &GenerateOptions, on_text: OnText) -> Result<Answer, Error> {
+//!         let _ = on_text("No.");
+//!         Ok(Answer::new("No."))
+//!     }
+//! }
+//!
+//! let prompt = Prompt::new().text("May I overtake here?");
+//! assert_eq!(Cautious.generate(&prompt, &GenerateOptions::default())?.text, "No.");
+//! # Ok::<(), Error>(())
+//! ```
+
+mod answer;
+mod error;
+mod image;
+mod model;
+mod prompt;
+
+pub use self::image::{Image, ImageError};
+pub use answer::{
+    Answer, Figure, Finish, OptionScores, Passage, Seconds, Sources, TokenLogprob, Tokens,
+};
+pub use error::Error;
+pub use model::{Embedder, GenerateOptions, OnText, Vlm};
+pub use prompt::{Part, Prompt, option_letter};

@@ -1,0 +1,170 @@
+use serde::{Deserialize, Serialize};
+
+/// A model's reply, with what it cost and what it rests on.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Answer {
+    /// The reply.
+    pub text: String,
+    /// Why it ends where it does.
+    pub finish: Finish,
+    /// What the model was given to read. Empty without retrieval.
+    pub sources: Sources,
+    /// How long the prompt and the reply are.
+    pub tokens: Tokens,
+    /// Where the time went.
+    pub seconds: Seconds,
+    /// An entry for each token written, if [asked for](crate::GenerateOptions::top_logprobs).
+    pub logprobs: Vec<TokenLogprob>,
+}
+
+impl Answer {
+    /// A complete reply with no sources and no measurements.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), ..Self::default() }
+    }
+}
+
+/// How likely a model finds each option of a choice question.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct OptionScores {
+    /// A probability for each option, in the prompt's order. They sum to 1.
+    pub probabilities: Vec<f32>,
+    /// What the model was given to read. Empty without retrieval.
+    pub sources: Sources,
+    /// How long the prompt is.
+    pub tokens: Tokens,
+    /// Where the time went.
+    pub seconds: Seconds,
+}
+
+impl OptionScores {
+    /// Normalises logits or log-probabilities, of which at least one is finite, over the options.
+    pub fn from_logits(logits: &[f32]) -> Self {
+        let max = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let total: f32 = logits.iter().map(|logit| (logit - max).exp()).sum();
+        let probabilities = logits.iter().map(|logit| (logit - max).exp() / total).collect();
+        Self { probabilities, ..Self::default() }
+    }
+
+    /// The index of the likeliest option; the first of equals.
+    pub fn best(&self) -> Option<usize> {
+        (0..self.probabilities.len())
+            .min_by(|&a, &b| self.probabilities[b].total_cmp(&self.probabilities[a]))
+    }
+}
+
+/// Why a reply ended.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Finish {
+    /// The model ended it.
+    #[default]
+    Complete,
+    /// It reached the token limit or the end of the context.
+    Length,
+    /// The receiver of the stream ended it.
+    Interrupted,
+}
+
+/// The evidence behind a reply, best first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Sources {
+    /// Pieces of the documents' text.
+    pub passages: Vec<Passage>,
+    /// Pictures from the documents.
+    pub figures: Vec<Figure>,
+}
+
+/// A piece of a document.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Passage {
+    /// The document's path, relative to the folder that was indexed.
+    pub document: String,
+    /// The headings that the passage stands under. Empty if there are none.
+    pub heading: String,
+    /// The page, counted from 1, in a document that has pages.
+    pub page: Option<u32>,
+    /// Where the passage starts: for Markdown and plain text, a byte offset into the file.
+    pub start: usize,
+    /// Where it ends, exclusive.
+    pub end: usize,
+    /// The document's own text.
+    pub text: String,
+    /// Higher is more relevant. Scores compare only within one search.
+    pub score: f32,
+}
+
+/// A picture in a document.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Figure {
+    /// The document's path, relative to the folder that was indexed.
+    pub document: String,
+    /// The picture's path, relative to the same folder.
+    pub path: String,
+    /// What the document says of it.
+    pub caption: String,
+    /// Higher is more relevant. Scores compare only within one search.
+    pub score: f32,
+}
+
+/// Lengths in tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Tokens {
+    /// The prompt, with its pictures and the chat template.
+    pub prompt: usize,
+    /// The reply, with its end token.
+    pub generated: usize,
+}
+
+/// Times in seconds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct Seconds {
+    /// Finding the sources.
+    pub retrieve: f64,
+    /// From the prompt to the first token.
+    pub first_token: f64,
+    /// From the first token to the last.
+    pub decode: f64,
+}
+
+/// A token that a model wrote or considered.
+#[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct TokenLogprob {
+    /// The token's bytes, which may be part of a character.
+    pub bytes: Vec<u8>,
+    /// The natural logarithm of its probability.
+    pub logprob: f32,
+    /// For a written token, the likeliest tokens at its position, best first.
+    pub top: Vec<TokenLogprob>,
+}
+
+impl TokenLogprob {
+    /// A token with no alternatives listed.
+    pub fn new(bytes: impl Into<Vec<u8>>, logprob: f32) -> Self {
+        Self { bytes: bytes.into(), logprob, top: Vec::new() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn option_scores_are_a_softmax_and_ties_go_to_the_first() {
+        let scores = OptionScores::from_logits(&[f32::NEG_INFINITY, 1000.0, 1000.0]);
+        assert_eq!(scores.probabilities, [0.0, 0.5, 0.5]);
+        assert_eq!(scores.best(), Some(1));
+    }
+}

@@ -1,0 +1,104 @@
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use crate::{Answer, Error, OptionScores, Prompt};
+
+/// Receives each new piece of an answer, in whole characters. `Break` ends the answer there.
+pub type OnText<'a> = &'a mut dyn FnMut(&str) -> ControlFlow<()>;
+
+/// A vision-language model.
+pub trait Vlm: Send + Sync {
+    /// A hub name, a folder, or whatever else tells this model from another.
+    fn name(&self) -> &str;
+
+    /// Answers the prompt, passing the text to `on_text` as it is written.
+    fn stream(
+        &self,
+        prompt: &Prompt,
+        options: &GenerateOptions,
+        on_text: OnText,
+    ) -> Result<Answer, Error>;
+
+    /// Answers the prompt.
+    fn generate(&self, prompt: &Prompt, options: &GenerateOptions) -> Result<Answer, Error> {
+        self.stream(prompt, options, &mut |_| ControlFlow::Continue(()))
+    }
+
+    /// Gives each of the [prompt's options](Prompt::options) a probability, without writing a reply.
+    fn score_options(&self, _prompt: &Prompt) -> Result<OptionScores, Error> {
+        Err(Error::Unsupported { model: self.name().to_owned(), ability: "score options" })
+    }
+}
+
+/// A model that turns texts into vectors whose dot product measures how alike they are in meaning.
+pub trait Embedder: Send + Sync {
+    /// A name that tells this embedder from another. Vectors compare only within one name.
+    fn name(&self) -> &str;
+
+    /// One vector of length 1 for each text. Text beyond the model's window is ignored.
+    fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error>;
+}
+
+/// How an answer is decoded. The default is greedy.
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct GenerateOptions {
+    /// The most tokens to write.
+    pub max_tokens: usize,
+    /// Zero takes the likeliest token; higher values sample more freely.
+    pub temperature: f32,
+    /// Sample only from the likeliest tokens that together hold this much probability.
+    pub top_p: f32,
+    /// The same seed gives the same sample.
+    pub seed: u64,
+    /// Fill [`Answer::logprobs`], with this many of the likeliest tokens at each position.
+    pub top_logprobs: Option<usize>,
+}
+
+impl Default for GenerateOptions {
+    fn default() -> Self {
+        Self { max_tokens: 256, temperature: 0.0, top_p: 1.0, seed: 0, top_logprobs: None }
+    }
+}
+
+impl GenerateOptions {
+    /// These options with another limit on the answer's length.
+    pub fn with_max_tokens(self, max_tokens: usize) -> Self {
+        Self { max_tokens, ..self }
+    }
+}
+
+macro_rules! forward_through {
+    ($($pointer:ty),*) => {$(
+        impl<T: Vlm + ?Sized> Vlm for $pointer {
+            fn name(&self) -> &str {
+                (**self).name()
+            }
+
+            fn stream(&self, prompt: &Prompt, options: &GenerateOptions, on_text: OnText) -> Result<Answer, Error> {
+                (**self).stream(prompt, options, on_text)
+            }
+
+            fn generate(&self, prompt: &Prompt, options: &GenerateOptions) -> Result<Answer, Error> {
+                (**self).generate(prompt, options)
+            }
+
+            fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, Error> {
+                (**self).score_options(prompt)
+            }
+        }
+
+        impl<T: Embedder + ?Sized> Embedder for $pointer {
+            fn name(&self) -> &str {
+                (**self).name()
+            }
+
+            fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+                (**self).embed(texts)
+            }
+        }
+    )*};
+}
+
+forward_through!(&T, Box<T>, Arc<T>);
