@@ -1,1 +1,31 @@
 //! Read, write, check and split visual question answering datasets.
+//!
+//! [`open`] streams any supported [`Format`] as [`Sample`]s. A bad record is an error item that
+//! names the file and the place, and the stream goes on after it.
+//!
+//! ```
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("quiz.jsonl");
+//! std::fs::write(&path, r#"{"question": "Stop?", "options": ["Yes", "No"], "answers": ["b"]}"#)?;
+//!
+//! for sample in datasets::open(&path, &datasets::ReadOptions::default())? {
+//!     let sample = sample?;
+//!     assert_eq!(sample.kind(), datasets::Kind::SingleChoice);
+//!     assert_eq!(sample.answers, ["B"]);
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod benchmark;
+mod error;
+mod format;
+mod read;
+mod record;
+mod sample;
+
+pub use benchmark::{Benchmark, Task, coda_lm_group};
+pub use error::{Error, Place, UnknownName};
+pub use format::Format;
+pub use read::{ReadOptions, Samples, open};
+pub use record::Field;
+pub use sample::{Kind, Picture, Region, Sample};

@@ -1,0 +1,203 @@
+//! Decides which of a record's values is which field.
+
+use serde_json::{Map, Value};
+
+use super::field::{is_numbered_image, option_position};
+use super::{Field, Record, fold, values};
+use crate::error::quoted_list;
+
+/// The user's mapping, applied before the usual names.
+pub(super) struct Columns(Vec<Mapped>);
+
+struct Mapped {
+    field: Field,
+    name: String,
+    seen: bool,
+}
+
+/// A record's values, sorted into fields and the rest.
+pub(super) struct Found {
+    fields: Vec<(Field, Value)>,
+    rest: Vec<Entry>,
+    is_row: bool,
+}
+
+struct Entry {
+    name: String,
+    folded: String,
+    value: Value,
+}
+
+impl Columns {
+    pub(super) fn new(mapping: &[(Field, String)]) -> Self {
+        let unseen = |(field, name): &(Field, String)| Mapped {
+            field: *field,
+            name: name.clone(),
+            seen: false,
+        };
+        Self(mapping.iter().map(unseen).collect())
+    }
+
+    pub(super) fn unseen(&self) -> Vec<&str> {
+        self.0.iter().filter(|mapped| !mapped.seen).map(|mapped| mapped.name.as_str()).collect()
+    }
+
+    /// Moves the values out of `record`, and leaves it the typed pictures that are wanted.
+    pub(super) fn sort(&mut self, record: &mut Record) -> Result<Found, String> {
+        let entries = std::mem::take(&mut record.values).into_iter();
+        let rest = entries.map(|(name, value)| Entry { folded: fold(&name), name, value });
+        let mut found = Found { fields: Vec::new(), rest: rest.collect(), is_row: record.is_row };
+
+        for mapped in &mut self.0 {
+            let value = found.look_up(&mapped.name);
+            mapped.seen |= value.is_some();
+            found.fields.push((mapped.field, value.unwrap_or_default()));
+        }
+        found.rest.retain(|entry| !self.0.iter().any(|mapped| entry.is_called(&mapped.name)));
+        if found.has(Field::Images) {
+            record.pictures.retain(|(column, _)| self.maps(Field::Images, column));
+        } else if !record.pictures.is_empty() {
+            found.fields.push((Field::Images, Value::Null));
+        }
+
+        for &field in Field::ALL {
+            let is_settled = match field {
+                Field::Question | Field::Conversations => {
+                    found.has(Field::Question) || found.has(Field::Conversations)
+                }
+                _ => found.has(field),
+            };
+            if !is_settled {
+                found.claim(field);
+            }
+            if !field.holds_list() && found.values(field).count() > 1 {
+                return Err(format!("{field} is mapped to several columns, and takes one"));
+            }
+        }
+        Ok(found)
+    }
+
+    fn maps(&self, field: Field, column: &str) -> bool {
+        self.0.iter().any(|mapped| mapped.field == field && fold(&mapped.name) == fold(column))
+    }
+}
+
+impl Entry {
+    fn is_called(&self, name: &str) -> bool {
+        self.name == name || (!self.folded.is_empty() && self.folded == fold(name))
+    }
+}
+
+impl Found {
+    /// The field's values, one for each column that held it.
+    pub(super) fn take_all(&mut self, field: Field) -> Vec<Value> {
+        let values = self.fields.iter_mut().filter(|(held, _)| *held == field);
+        values.map(|(_, value)| value.take()).collect()
+    }
+
+    pub(super) fn take(&mut self, field: Field) -> Value {
+        self.take_all(field).pop().unwrap_or_default()
+    }
+
+    /// The field as one trimmed text.
+    pub(super) fn label(&mut self, field: Field) -> Result<Option<String>, String> {
+        Ok(values::text(self.take(field), field)?.map(|text| text.trim().to_owned()))
+    }
+
+    /// The field as texts, without the empty ones.
+    pub(super) fn list(&mut self, field: Field) -> Result<Vec<String>, String> {
+        let mut texts = Vec::new();
+        for value in self.take_all(field) {
+            texts.extend(values::list(value, field)?.into_iter().flatten());
+        }
+        Ok(texts)
+    }
+
+    pub(super) fn add_extra(&mut self, name: &str, value: Value) {
+        self.rest.push(Entry { name: name.to_owned(), folded: fold(name), value });
+    }
+
+    /// What no field took. A key that lost its usual meaning to the mapping is renamed.
+    pub(super) fn into_extra(self) -> Map<String, Value> {
+        let kept = self.rest.into_iter().filter(|entry| !(self.is_row && entry.value.is_null()));
+        kept.map(|Entry { name, value, .. }| {
+            let clashes = |field: &Field| *field != Field::Conversations && field.name() == name;
+            let clashes = Field::ALL.iter().any(clashes);
+            (if clashes { format!("original_{name}") } else { name }, value)
+        })
+        .collect()
+    }
+
+    pub(super) fn why_no_question(&self) -> String {
+        if self.has(Field::Question) || self.has(Field::Conversations) {
+            return "the question is empty".to_owned();
+        }
+        let others = quoted_list(self.rest.iter().map(|entry| &entry.name));
+        format!(
+            "there is no \"question\" or \"conversations\"; if one of the other keys ({others}) \
+             holds it, say which with --column question=NAME"
+        )
+    }
+
+    fn values(&self, field: Field) -> impl Iterator<Item = &Value> {
+        self.fields.iter().filter(move |(held, _)| *held == field).map(|(_, value)| value)
+    }
+
+    fn has(&self, field: Field) -> bool {
+        self.values(field).next().is_some()
+    }
+
+    /// The value of a column, or of a nested key written as `outer.inner`.
+    fn look_up(&self, name: &str) -> Option<Value> {
+        let column = |name: &str| {
+            let exact = self.rest.iter().find(|entry| entry.name == name);
+            exact.or_else(|| self.rest.iter().find(|entry| entry.is_called(name)))
+        };
+        if let Some(entry) = column(name) {
+            return Some(entry.value.clone());
+        }
+        let (outer, inner) = name.split_once('.')?;
+        column(outer)?.value.pointer(&format!("/{}", inner.replace('.', "/"))).cloned()
+    }
+
+    /// Takes the value that goes by one of the field's usual names.
+    fn claim(&mut self, field: Field) {
+        let count = if self.is_row { usize::MAX } else { field.keys().len() };
+        let exact = self.rest.iter().position(|entry| entry.name == field.name());
+        let named = field
+            .headings()
+            .take(count)
+            .filter_map(|heading| self.rest.iter().position(|entry| entry.folded == heading));
+        let mut candidates = exact.into_iter().chain(named);
+        // VLMEvalKit fills either `image` or `image_path`, row by row.
+        let any_filled = self.is_row && field == Field::Images;
+        let best = candidates.find(|&index| !(any_filled && self.rest[index].value.is_null()));
+
+        match best {
+            Some(index) => self.fields.push((field, self.rest.remove(index).value)),
+            None if field == Field::Options => self.claim_lettered_options(),
+            None => {}
+        }
+        if any_filled {
+            let numbered = self.rest.extract_if(.., |entry| is_numbered_image(&entry.folded));
+            self.fields.extend(numbered.map(|entry| (field, entry.value)));
+        }
+    }
+
+    /// Takes columns A, B and so on, for as long as the letters run unbroken.
+    fn claim_lettered_options(&mut self) {
+        let index_of = |found: &Self, position: usize| {
+            found.rest.iter().position(|entry| {
+                let is_capital = matches!(entry.name.as_bytes(), [b'A'..=b'Z']);
+                (found.is_row || is_capital) && option_position(&entry.folded) == Some(position)
+            })
+        };
+        if index_of(self, 1).is_none() {
+            return;
+        }
+        for position in 0.. {
+            let Some(index) = index_of(self, position) else { break };
+            self.fields.push((Field::Options, self.rest.remove(index).value));
+        }
+    }
+}
