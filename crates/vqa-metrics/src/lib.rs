@@ -1,1 +1,52 @@
-//! Scores for visual question answering and captioning.
+//! Scores for visual question answering and captioning, equal to those of pycocoevalcap, nltk and
+//! rouge-score, with no Java.
+//!
+//! ```
+//! use vqa_metrics::{Item, Metric, ScoreOptions, score};
+//!
+//! let items = [
+//!     Item::new("q1", "The light is red.", ["the light is red", "It shows red."]),
+//!     Item::new("q2", "Turn left.", ["Turn right."]),
+//! ];
+//! let options = ScoreOptions::default().with_metrics([Metric::ExactMatch, Metric::Rouge1F]);
+//! let scores = score(&items, &options, &mut |_| {})?;
+//! assert_eq!(scores.total(Metric::ExactMatch), Some(0.5));
+//! assert_eq!(scores.total(Metric::Rouge1F), Some(0.75));
+//! # Ok::<(), vqa_metrics::Error>(())
+//! ```
+//!
+//! For choice questions there are [`read_letters`], [`choice_accuracy`] and [`safedrive_score`].
+//! Every result is a [`Series`], which [`Bootstrap`] gives an interval or compares with another.
+
+mod bleu;
+mod bootstrap;
+mod choice;
+mod cider;
+mod corpus;
+mod error;
+mod item;
+mod judge;
+mod metric;
+mod ngrams;
+mod ptb;
+mod rouge;
+mod scores;
+mod scoring;
+mod semscore;
+mod series;
+mod tables;
+mod vqa;
+
+pub use bootstrap::{Bootstrap, Comparison, Interval};
+pub use choice::{ChoiceAccuracy, choice_accuracy, read_letters, safedrive_score};
+pub use error::Error;
+pub use item::{Id, Item};
+pub use metric::Metric;
+pub use ptb::ptb_tokens;
+pub use scores::{Scores, Warning};
+pub use scoring::{OnProgress, Progress, ScoreOptions, score};
+pub use series::Series;
+pub use tables::TableOptions;
+
+/// The embedding model that SemScore is defined with.
+pub const SEMSCORE_MODEL: &str = "sentence-transformers/all-mpnet-base-v2";
