@@ -1,1 +1,24 @@
 //! Transformer operations on burn, with tuned CPU kernels.
+//!
+//! A model is written once, over [`Kernels`]. [`Plain`] runs it in ordinary burn operations on any
+//! backend, and is the differentiable reference. [`Cpu`] runs it on packed weights with the vector
+//! instructions that it finds at run time.
+//!
+//! ```
+//! use burn::tensor::{Tensor, TensorData};
+//! use tensor_backend::{Cpu, Kernels, Precision};
+//!
+//! let cpu = Cpu::new(Precision::F32);
+//! let layer = cpu.load_linear(TensorData::from([[1.0f32, 2.0], [3.0, 4.0]]), None);
+//! let input = Tensor::from_floats([[1.0, 1.0]], &cpu.device());
+//! let output = cpu.linear(input, &layer, None);
+//! assert_eq!(output.into_data().to_vec::<f32>().unwrap(), [3.0, 7.0]);
+//! ```
+
+pub mod cpu;
+mod kernels;
+mod plain;
+
+pub use cpu::{Cpu, Precision};
+pub use kernels::{Activation, Heads, Kernels, Norm, Rotation, Rows};
+pub use plain::{Plain, PlainCache, PlainLinear};

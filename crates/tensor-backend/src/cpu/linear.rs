@@ -1,0 +1,109 @@
+//! Linear layers over packed weights, on every thread.
+
+use burn::tensor::{DType, TensorData};
+use half::bf16;
+use ndarray::parallel::prelude::*;
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
+
+use super::isa::Isa;
+use super::math;
+use super::packed::{Format, PANEL, Packed};
+use super::product::{BLOCK_ROWS, Staging};
+use crate::Activation;
+
+/// The most panels in a task, so that its outputs are still in cache for the activation.
+const TASK_PANELS: usize = 4;
+
+/// A linear layer of [`Cpu`](super::Cpu).
+#[derive(Debug)]
+pub struct Linear {
+    weight: Packed,
+    bias: Option<Vec<f32>>,
+}
+
+impl Linear {
+    pub(super) fn new(weight: TensorData, bias: Option<TensorData>, widest: Format) -> Self {
+        let [outputs, inputs] = weight.shape.dims();
+        let format = if weight.dtype == DType::BF16 { Format::Bf16 } else { widest };
+        let weight = match format {
+            Format::F32 => weight.convert::<f32>(),
+            Format::Bf16 => weight.convert::<bf16>(),
+        };
+        let weight = match bytemuck::try_cast_slice(weight.as_bytes()) {
+            Ok(words) if words.len() == outputs * format.steps(inputs) => {
+                Packed::from_words(words, inputs, outputs, format)
+            }
+            // Rows that are not whole, aligned words.
+            _ => {
+                let mut packed = Packed::zeroed(inputs, outputs, format);
+                let values: Vec<f32> = weight.iter().collect();
+                values
+                    .chunks(inputs)
+                    .enumerate()
+                    .for_each(|(column, values)| packed.set_column(column, values));
+                packed
+            }
+        };
+        let bias: Option<Vec<f32>> = bias.map(|bias| bias.iter().collect());
+        assert!(
+            bias.as_ref().is_none_or(|bias| bias.len() == outputs),
+            "the bias must have {outputs} values"
+        );
+        Self { weight, bias }
+    }
+
+    pub(super) fn apply(
+        &self,
+        isa: Isa,
+        input: ArrayView2<f32>,
+        activation: Option<Activation>,
+    ) -> Array2<f32> {
+        let mut output = Array2::zeros((input.nrows(), self.weight.columns));
+        self.run(isa, input, output.view_mut(), false, activation);
+        output
+    }
+
+    pub(super) fn add_to(&self, isa: Isa, input: ArrayView2<f32>, sum: ArrayViewMut2<f32>) {
+        self.run(isa, input, sum, true, None);
+    }
+
+    fn run(
+        &self,
+        isa: Isa,
+        input: ArrayView2<f32>,
+        mut out: ArrayViewMut2<f32>,
+        add: bool,
+        activation: Option<Activation>,
+    ) {
+        let Packed { depth, columns, format, .. } = self.weight;
+        let rows = input.nrows();
+        assert!(
+            input.ncols() == depth && out.dim() == (rows, columns),
+            "{:?} does not fit {:?}",
+            input.dim(),
+            self.weight
+        );
+
+        let block_rows = rows.div_ceil(rows.div_ceil(BLOCK_ROWS).max(1)).max(1);
+        let panels_a_thread =
+            rows.div_ceil(block_rows) * columns.div_ceil(PANEL) / rayon::current_num_threads();
+        let task_panels = (panels_a_thread / 8).clamp(1, TASK_PANELS);
+
+        let blocks = input.axis_chunks_iter(Axis(0), block_rows).into_par_iter();
+        blocks.zip(out.axis_chunks_iter_mut(Axis(0), block_rows)).for_each_init(
+            Staging::default,
+            |staging, (input, mut out)| {
+                let lhs = staging.stage(isa, input, format);
+                out.axis_chunks_iter_mut(Axis(1), task_panels * PANEL)
+                    .into_par_iter()
+                    .enumerate()
+                    .for_each(|(task, mut out)| {
+                        let first_panel = task * task_panels;
+                        self.weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add);
+                        let bias = self.bias.as_ref().map(|bias| &bias[first_panel * PANEL..]);
+                        math::shift_and_activate(isa, out, bias, activation);
+                    });
+            },
+        );
+    }
+}

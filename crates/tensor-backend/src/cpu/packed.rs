@@ -1,0 +1,166 @@
+//! The right-hand side of a product, laid out in the order in which the microkernel reads it.
+//!
+//! Columns are grouped in panels of 64. A panel is a run of lines, one for each step of depth, and
+//! a line holds one 32-bit word a column. A word is one f32, or two bf16 of consecutive depths,
+//! which is the pairing that bf16 dot-product instructions expect.
+
+use std::fmt;
+
+use ndarray::{ArrayView2, Axis};
+
+use super::buffer::{Buffer, Line};
+
+/// The columns in a panel.
+pub(super) const PANEL: usize = 64;
+
+/// What a word holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Format {
+    F32,
+    Bf16,
+}
+
+impl Format {
+    /// The steps that cover `depth` values.
+    pub(super) fn steps(self, depth: usize) -> usize {
+        match self {
+            Self::F32 => depth,
+            Self::Bf16 => depth.div_ceil(2),
+        }
+    }
+}
+
+/// A `[depth, columns]` matrix packed once, to be the right-hand side of many products.
+///
+/// ```
+/// use ndarray::{Array2, array};
+/// use tensor_backend::cpu::Packed;
+///
+/// let rhs = Packed::new(array![[1.0, 2.0], [3.0, 4.0]].view());
+/// let mut out = Array2::zeros((1, 2));
+/// rhs.multiply(array![[1.0, 1.0]].view(), out.view_mut(), false);
+/// assert_eq!(out, array![[4.0, 6.0]]);
+/// ```
+pub struct Packed {
+    lines: Buffer,
+    pub(super) format: Format,
+    pub(super) depth: usize,
+    pub(super) columns: usize,
+}
+
+impl Packed {
+    /// Packs a matrix of any strides.
+    pub fn new(matrix: ArrayView2<f32>) -> Self {
+        let mut packed = Self::zeroed(matrix.nrows(), matrix.ncols(), Format::F32);
+        packed.fill(matrix);
+        packed
+    }
+
+    pub(super) fn zeroed(depth: usize, columns: usize, format: Format) -> Self {
+        Self {
+            lines: Buffer::zeroed(format.steps(depth) * columns.div_ceil(PANEL)),
+            format,
+            depth,
+            columns,
+        }
+    }
+
+    /// Packs the transpose of a row-major matrix whose rows are words already.
+    pub(super) fn from_words(words: &[u32], depth: usize, columns: usize, format: Format) -> Self {
+        let mut packed = Self::zeroed(depth, columns, format);
+        let steps = format.steps(depth);
+        for (panel, rows) in packed.lines.chunks_mut(steps).zip(words.chunks(PANEL * steps)) {
+            transpose_into(panel, rows.chunks_exact(steps));
+        }
+        packed
+    }
+
+    pub(super) fn panel(&self, index: usize) -> &[Line] {
+        let steps = self.format.steps(self.depth);
+        &self.lines[index * steps..][..steps]
+    }
+
+    fn panel_mut(&mut self, index: usize) -> &mut [Line] {
+        let steps = self.format.steps(self.depth);
+        &mut self.lines[index * steps..][..steps]
+    }
+
+    /// Writes `matrix` to the top left corner of an f32 matrix.
+    pub(super) fn fill(&mut self, matrix: ArrayView2<f32>) {
+        for (index, block) in matrix.axis_chunks_iter(Axis(1), PANEL).enumerate() {
+            let panel = &mut self.panel_mut(index)[..block.nrows()];
+            if block.strides()[0] == 1 {
+                let columns = block.axis_iter(Axis(1)).filter_map(|column| column.to_slice());
+                transpose_into(panel, columns.map(bytemuck::cast_slice));
+                continue;
+            }
+            for (line, row) in panel.iter_mut().zip(block.rows()) {
+                match row.as_slice() {
+                    Some(row) => line.0[..row.len()].copy_from_slice(bytemuck::cast_slice(row)),
+                    None => {
+                        line.0.iter_mut().zip(row).for_each(|(word, value)| *word = value.to_bits())
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_column(&mut self, column: usize, values: &[f32]) {
+        let format = self.format;
+        let words =
+            self.panel_mut(column / PANEL).iter_mut().map(|line| &mut line.0[column % PANEL]);
+        match format {
+            Format::F32 => words.zip(values).for_each(|(word, value)| *word = value.to_bits()),
+            Format::Bf16 => words.zip(values.chunks(2)).for_each(|(word, pair)| {
+                *word = round_to_bf16(pair[0])
+                    | pair.get(1).map_or(0, |&high| round_to_bf16(high) << 16);
+            }),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn set_row(&mut self, row: usize, values: &[f32]) {
+        let format = self.format;
+        for (index, values) in values.chunks(PANEL).enumerate() {
+            let panel = self.panel_mut(index);
+            match format {
+                Format::F32 => {
+                    panel[row].0[..values.len()].copy_from_slice(bytemuck::cast_slice(values))
+                }
+                Format::Bf16 => {
+                    let shift = 16 * (row % 2);
+                    for (word, &value) in panel[row / 2].0.iter_mut().zip(values) {
+                        *word = *word & !(0xFFFF << shift) | round_to_bf16(value) << shift;
+                    }
+                }
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Packed {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Packed({}×{} {:?})", self.depth, self.columns, self.format)
+    }
+}
+
+/// Makes each run of words a column of the panel, in blocks that stay in the first-level cache.
+fn transpose_into<'a>(panel: &mut [Line], columns: impl Iterator<Item = &'a [u32]> + Clone) {
+    const BLOCK: usize = 32;
+    for (block, lines) in panel.chunks_mut(BLOCK).enumerate() {
+        for (column, words) in columns.clone().take(PANEL).enumerate() {
+            lines
+                .iter_mut()
+                .zip(&words[block * BLOCK..])
+                .for_each(|(line, &word)| line.0[column] = word);
+        }
+    }
+}
+
+/// The bits of the nearest bf16, ties to even. Unlike `half`'s conversion, it has no branch.
+#[inline(always)]
+fn round_to_bf16(value: f32) -> u32 {
+    let bits = if value.is_nan() { f32::NAN.to_bits() } else { value.to_bits() };
+    (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+}

@@ -1,0 +1,178 @@
+use burn::tensor::backend::Backend;
+use burn::tensor::{Device, Tensor, TensorData, activation};
+
+/// A matrix with one row for each token.
+pub type Rows<K> = Tensor<<K as Kernels>::Backend, 2>;
+
+/// The few coarse operations in which a transformer spends its time.
+///
+/// [`Plain`](crate::Plain) defines what each one computes. Like burn's own operations, they panic
+/// on shapes that do not fit.
+pub trait Kernels: Send + Sync + 'static {
+    /// The burn backend whose tensors go in and come out.
+    type Backend: Backend;
+    /// A linear layer, in whatever layout multiplies fastest.
+    type Linear: Send + Sync;
+    /// The keys and values of one attention layer, for one sequence.
+    type Cache: Send;
+
+    /// Where the tensors live.
+    fn device(&self) -> Device<Self::Backend>;
+
+    /// Prepares a layer from its `[outputs, inputs]` weight and `[outputs]` bias, of any float type.
+    fn load_linear(&self, weight: TensorData, bias: Option<TensorData>) -> Self::Linear;
+
+    /// `activation(input · weightᵀ + bias)`.
+    fn linear(
+        &self,
+        input: Rows<Self>,
+        layer: &Self::Linear,
+        activation: Option<Activation>,
+    ) -> Rows<Self>;
+
+    /// `residual + input · weightᵀ + bias`.
+    fn linear_onto(
+        &self,
+        input: Rows<Self>,
+        layer: &Self::Linear,
+        residual: Rows<Self>,
+    ) -> Rows<Self> {
+        residual + self.linear(input, layer, None)
+    }
+
+    /// The activation of each row's first half, times its second half.
+    fn gate(&self, input: Rows<Self>, activation: Activation) -> Rows<Self> {
+        let half = input.dims()[1] / 2;
+        activation.apply(input.clone().narrow(1, 0, half)) * input.narrow(1, half, half)
+    }
+
+    /// Normalises each row.
+    fn norm(&self, input: Rows<Self>, norm: &Norm<Self::Backend>) -> Rows<Self> {
+        let centred = if norm.centre { input.clone() - input.mean_dim(1) } else { input };
+        let deviation = (centred.clone().square().mean_dim(1) + norm.epsilon).sqrt();
+        let scaled = centred / deviation * norm.weight.clone().unsqueeze();
+        match &norm.bias {
+            Some(bias) => scaled + bias.clone().unsqueeze(),
+            None => scaled,
+        }
+    }
+
+    /// Rotates the queries and keys in `qkv`, pairing each head's first half with its second.
+    fn rotate(
+        &self,
+        qkv: Rows<Self>,
+        heads: Heads,
+        rotation: &Rotation<Self::Backend>,
+    ) -> Rows<Self> {
+        let [tokens, _] = qkv.dims();
+        let (turned, half) = (heads.query + heads.key_value, heads.width / 2);
+        let values = qkv.clone().narrow(1, turned * heads.width, heads.key_value * heads.width);
+        let pairs = qkv.narrow(1, 0, turned * heads.width).reshape([tokens, turned, heads.width]);
+        let (first, second) = (pairs.clone().narrow(2, 0, half), pairs.narrow(2, half, half));
+        let [cos, sin] =
+            [&rotation.cos, &rotation.sin].map(|table| table.clone().unsqueeze_dim::<3>(1));
+        let halves = vec![
+            first.clone() * cos.clone() - second.clone() * sin.clone(),
+            second * cos + first * sin,
+        ];
+        Tensor::cat(vec![Tensor::cat(halves, 2).flatten(1, 2), values], 1)
+    }
+
+    /// Attention in both directions, within each of several sequences whose rows follow one another.
+    ///
+    /// The top left corner of `bias`, `[query heads, longest, longest]`, is added to each
+    /// sequence's scaled scores. The result is `[tokens, query heads × width]`.
+    fn attend(
+        &self,
+        qkv: Rows<Self>,
+        heads: Heads,
+        lengths: &[usize],
+        bias: Option<&Tensor<Self::Backend, 3>>,
+    ) -> Rows<Self>;
+
+    /// An empty cache with room for `capacity` tokens.
+    fn cache(&self, heads: Heads, capacity: usize) -> Self::Cache;
+
+    /// Adds the keys and values to the cache, and lets each token attend to itself and all before it.
+    fn attend_causal(&self, qkv: Rows<Self>, cache: &mut Self::Cache) -> Rows<Self>;
+}
+
+/// How a `qkv` row divides: all the query heads, then the key heads, then the value heads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Heads {
+    /// The number of query heads, a multiple of `key_value`.
+    pub query: usize,
+    /// The number of key heads, and of value heads.
+    pub key_value: usize,
+    /// The width of one head.
+    pub width: usize,
+}
+
+impl Heads {
+    /// The length of a `qkv` row.
+    pub fn qkv_width(self) -> usize {
+        (self.query + 2 * self.key_value) * self.width
+    }
+
+    /// How many query heads share a key head.
+    pub(crate) fn group(self) -> usize {
+        self.query / self.key_value
+    }
+}
+
+/// A function applied to each value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Activation {
+    /// GELU with the error function.
+    Gelu,
+    /// GELU approximated with tanh.
+    GeluTanh,
+    /// `x · sigmoid(x)`.
+    Silu,
+}
+
+impl Activation {
+    pub(crate) fn apply<B: Backend>(self, input: Tensor<B, 2>) -> Tensor<B, 2> {
+        match self {
+            Self::Gelu => activation::gelu(input),
+            Self::GeluTanh => activation::gelu_approximate(input),
+            Self::Silu => activation::silu(input),
+        }
+    }
+}
+
+/// The parameters of a LayerNorm or an RMSNorm.
+#[derive(Clone, Debug)]
+pub struct Norm<B: Backend> {
+    pub(crate) weight: Tensor<B, 1>,
+    pub(crate) bias: Option<Tensor<B, 1>>,
+    pub(crate) epsilon: f32,
+    pub(crate) centre: bool,
+}
+
+impl<B: Backend> Norm<B> {
+    /// Subtracts the mean, divides by the deviation, scales and shifts.
+    pub fn layer(weight: Tensor<B, 1>, bias: Tensor<B, 1>, epsilon: f32) -> Self {
+        Self { weight, bias: Some(bias), epsilon, centre: true }
+    }
+
+    /// Divides by the root mean square, and scales.
+    pub fn rms(weight: Tensor<B, 1>, epsilon: f32) -> Self {
+        Self { weight, bias: None, epsilon, centre: false }
+    }
+}
+
+/// Rotary positions: the angle by which each token turns each pair of a head.
+#[derive(Clone, Debug)]
+pub struct Rotation<B: Backend> {
+    pub(crate) cos: Tensor<B, 2>,
+    pub(crate) sin: Tensor<B, 2>,
+}
+
+impl<B: Backend> Rotation<B> {
+    /// From `[tokens, head width / 2]` angles in radians.
+    pub fn new(angles: Tensor<B, 2>) -> Self {
+        Self { cos: angles.clone().cos(), sin: angles.sin() }
+    }
+}
