@@ -1,1 +1,52 @@
 //! Graph retrieval over documents, and cited answers from any vision-language model.
+//!
+//! An [`Index`] turns Markdown and plain text into a graph of entities, figures, chunks and
+//! passages, and keeps it in SQLite. It needs an [`Embedder`](vlm_api::Embedder) but no language
+//! model. [`Index::search`] finds the evidence for a question within a budget of words, and
+//! [`CitedVlm`] makes any [`Vlm`](vlm_api::Vlm) read that evidence and cite it.
+//!
+//! ```
+//! use kg_rag::{Index, Query, SearchOptions};
+//! # struct Unhelpful;
+//! # impl vlm_api::Embedder for Unhelpful {
+//! #     fn name(&self) -> &str { "unhelpful" }
+//! #     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, vlm_api::Error> {
+//! #         Ok(vec![vec![1.0]; texts.len()])
+//! #     }
+//! # }
+//! # let (embedder, folder) = (Unhelpful, tempfile::tempdir()?);
+//!
+//! let rules = "# Fog\nUse dipped headlights.\n# Bends\nNever overtake on a bend.\n";
+//! std::fs::write(folder.path().join("rules.md"), rules)?;
+//!
+//! let mut index = Index::in_memory()?;
+//! index.add([&folder], &embedder, |_progress| {})?;
+//!
+//! let found = index.search(&Query::new("May I overtake?"), &embedder, &SearchOptions::default())?;
+//! let best = &found.passages[0];
+//! assert_eq!((best.document.as_str(), best.heading.as_str()), ("rules.md", "Bends"));
+//! assert_eq!(&rules[best.start..best.end], "Never overtake on a bend.");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod analyse;
+mod cite;
+mod corpus;
+mod error;
+mod graph;
+mod index;
+mod lexicon;
+mod query;
+mod read;
+mod search;
+mod store;
+mod update;
+mod vectors;
+mod words;
+
+pub use cite::{CiteOptions, CitedVlm};
+pub use error::{DocumentError, Error};
+pub use index::{Document, Index};
+pub use query::Query;
+pub use search::{Found, Mode, SearchOptions};
+pub use update::{Progress, Report};

@@ -1,0 +1,95 @@
+//! What a search holds in memory. It follows from the set of documents alone, not from the order
+//! in which they were added or from those that were removed.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::graph::Graph;
+use crate::lexicon::Lexicon;
+use crate::vectors::Vectors;
+
+/// Passages, chunks and figures are numbered through all the documents, taken by name.
+pub(crate) struct Corpus {
+    pub documents: Vec<Document>,
+    pub chunks: Vec<Chunk>,
+    pub passages: Vec<Passage>,
+    pub figures: Vec<Figure>,
+    /// The entities' names, each as it is first spelt.
+    pub entities: Vec<String>,
+    /// The chunks that go by each name.
+    pub named_chunks: FxHashMap<String, Vec<usize>>,
+    pub passage_vectors: Vectors,
+    pub entity_vectors: Vectors,
+    pub passage_lexicon: Lexicon,
+    pub chunk_lexicon: Lexicon,
+    pub graph: Graph,
+}
+
+pub(crate) struct Document {
+    /// Its key in the store.
+    pub id: i64,
+    pub name: String,
+    pub first_passage: usize,
+}
+
+pub(crate) struct Chunk {
+    pub document: usize,
+    pub heading: String,
+    pub passages: Range<usize>,
+}
+
+pub(crate) struct Passage {
+    /// Where chunks overlap, the later one.
+    pub chunk: usize,
+    pub page: Option<u32>,
+    /// The passage that must be cited with this one.
+    pub lead: Option<usize>,
+    pub words: usize,
+    /// The words between the passage before it and this one.
+    pub gap_words: usize,
+    /// Whether it has words to match. The head of a table has none.
+    pub searchable: bool,
+}
+
+pub(crate) struct Figure {
+    pub passage: usize,
+    pub path: String,
+    pub caption: String,
+}
+
+impl Corpus {
+    pub(crate) fn new(dimensions: usize) -> Self {
+        Self {
+            documents: Vec::new(),
+            chunks: Vec::new(),
+            passages: Vec::new(),
+            figures: Vec::new(),
+            entities: Vec::new(),
+            named_chunks: FxHashMap::default(),
+            passage_vectors: Vectors::new(dimensions),
+            entity_vectors: Vectors::new(dimensions),
+            passage_lexicon: Lexicon::default(),
+            chunk_lexicon: Lexicon::default(),
+            graph: Graph::default(),
+        }
+    }
+
+    pub(crate) fn chunk_of(&self, passage: usize) -> &Chunk {
+        &self.chunks[self.passages[passage].chunk]
+    }
+
+    pub(crate) fn document_of(&self, passage: usize) -> &Document {
+        &self.documents[self.chunk_of(passage).document]
+    }
+
+    /// The chunk that `passage` means by `name`: one in its own document, or else the only one.
+    pub(crate) fn resolve(&self, passage: usize, name: &str) -> Option<usize> {
+        let chunks = self.named_chunks.get(name)?;
+        let document = self.chunk_of(passage).document;
+        let nearest =
+            chunks.get(chunks.partition_point(|&chunk| self.chunks[chunk].document < document));
+        let own = nearest.filter(|&&chunk| self.chunks[chunk].document == document);
+        own.or(chunks.first().filter(|_| chunks.len() == 1)).copied()
+    }
+}

@@ -1,0 +1,118 @@
+use std::io;
+use std::path::PathBuf;
+
+/// Why an index could not be opened, changed or searched.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// There is no index file.
+    #[error("there is no index at {}: add documents to make one", path.display())]
+    Missing {
+        /// Where it was expected.
+        path: PathBuf,
+    },
+    /// The file is something other than an index.
+    #[error("{} is not an index of documents", path.display())]
+    NotAnIndex {
+        /// The file.
+        path: PathBuf,
+    },
+    /// A later release wrote the index.
+    #[error(
+        "the index {} has format {found}, newer than the format {supported} that this release \
+         reads: upgrade, or index the documents again into a new file",
+        path.display()
+    )]
+    NewerFormat {
+        /// The index.
+        path: PathBuf,
+        /// Its format version.
+        found: u32,
+        /// The latest version that this release reads.
+        supported: u32,
+    },
+    /// The index holds the vectors of another embedder.
+    #[error(
+        "the index {} was built with the embedder {recorded}, not {given}: use {recorded}, or \
+         index the documents again into a new file",
+        path.display()
+    )]
+    OtherEmbedder {
+        /// The index.
+        path: PathBuf,
+        /// The embedder that built it.
+        recorded: String,
+        /// The embedder that was passed.
+        given: String,
+    },
+    /// The index contradicts itself.
+    #[error(
+        "the index {} is damaged ({cause}): delete it and add the documents again",
+        path.display()
+    )]
+    Damaged {
+        /// The index.
+        path: PathBuf,
+        /// The first fault found.
+        cause: String,
+    },
+    /// The index file could not be read or written.
+    #[error("cannot use the index {}: {cause}", path.display())]
+    Storage {
+        /// The index.
+        path: PathBuf,
+        /// What the database or the system said.
+        cause: String,
+    },
+    /// A document to remove is not in the index.
+    #[error("the index {} has no document named {document}", path.display())]
+    UnknownDocument {
+        /// The index.
+        path: PathBuf,
+        /// The name that was given.
+        document: String,
+    },
+    /// A path to add does not exist.
+    #[error(transparent)]
+    Document(#[from] DocumentError),
+    /// The embedder or the vision-language model failed.
+    #[error(transparent)]
+    Model(#[from] vlm_api::Error),
+}
+
+impl From<Error> for vlm_api::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Model(error) => error,
+            other => Self::other(other),
+        }
+    }
+}
+
+/// A file that could not be indexed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot index {}: {cause}", path.display())]
+pub struct DocumentError {
+    path: PathBuf,
+    cause: Unreadable,
+}
+
+impl DocumentError {
+    pub(crate) fn new(path: impl Into<PathBuf>, cause: impl Into<Unreadable>) -> Self {
+        Self { path: path.into(), cause: cause.into() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Unreadable {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("it is not a Markdown (.md) or plain text (.txt) file; convert it to one of those")]
+    Format,
+    #[error("it is too large: the limit is {} MiB", crate::read::MAX_FILE_BYTES >> 20)]
+    TooLarge,
+    #[error("line {line} is not {encoding} text; save the file as UTF-8")]
+    Encoding { line: usize, encoding: &'static str },
+    #[error("it holds no text")]
+    NoText,
+}

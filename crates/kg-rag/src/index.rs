@@ -1,0 +1,184 @@
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use serde::Serialize;
+use vlm_api::Embedder;
+
+use crate::corpus::Corpus;
+use crate::search::{self, Probes};
+use crate::store::{Fault, Record, Store};
+use crate::update::{self, Listing};
+use crate::{Error, Found, Progress, Query, Report, SearchOptions, read};
+
+/// Documents, as a graph that can be searched, in one SQLite file.
+///
+/// Any number of processes may use the file at once. Each document is written whole or not at all,
+/// and a search sees the documents as they were when it began.
+pub struct Index {
+    path: PathBuf,
+    state: Mutex<State>,
+}
+
+struct State {
+    store: Store,
+    /// Loaded by the first search, with the store's revision at the time.
+    corpus: Option<((u32, u64), Corpus)>,
+}
+
+/// A document in an index.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Document {
+    /// Its path, relative to the folder that was added.
+    pub document: String,
+    /// How many sections, or parts of long sections, it has.
+    pub chunks: usize,
+    /// How many sentences, list items and table rows it has.
+    pub passages: usize,
+    /// How many pictures it has.
+    pub figures: usize,
+}
+
+impl Index {
+    /// Opens an index that exists.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        if matches!(path.try_exists(), Ok(false)) {
+            return Err(Error::Missing { path: path.to_owned() });
+        }
+        Self::open_or_create(path)
+    }
+
+    /// Opens an index, or makes an empty one and the folders above it.
+    pub fn open_or_create(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        if path.is_dir() {
+            return Err(Error::NotAnIndex { path: path.to_owned() });
+        }
+        std::fs::create_dir_all(path.parent().unwrap_or(path))
+            .map_err(|error| Error::Storage { path: path.to_owned(), cause: error.to_string() })?;
+        Self::new(path, Store::open(Some(path)))
+    }
+
+    /// Makes an empty index that is kept in no file.
+    pub fn in_memory() -> Result<Self, Error> {
+        Self::new(Path::new("in memory"), Store::open(None))
+    }
+
+    fn new(path: &Path, store: Result<Store, Fault>) -> Result<Self, Error> {
+        let store = store.map_err(|fault| fault.at(path))?;
+        Ok(Self { path: path.to_owned(), state: Mutex::new(State { store, corpus: None }) })
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut State) -> Result<T, Fault>) -> Result<T, Error> {
+        let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        work(&mut state).map_err(|fault| fault.at(&self.path))
+    }
+
+    /// The name of the embedder that built the index; `None` while it is empty.
+    pub fn embedder(&self) -> Result<Option<String>, Error> {
+        self.with(|state| Ok(state.store.embedder()?.map(|(name, _)| name)))
+    }
+
+    /// Brings the index up to date with these files, and with the documents in these folders.
+    ///
+    /// Only new and changed files are indexed, and documents that have left a folder are removed.
+    /// A file that cannot be read is [reported](Report::failed), and the rest go on.
+    pub fn add(
+        &mut self,
+        paths: impl IntoIterator<Item: AsRef<Path>>,
+        embedder: &dyn Embedder,
+        mut on_progress: impl FnMut(Progress),
+    ) -> Result<Report, Error> {
+        let mut listing = Listing::default();
+        for path in paths {
+            listing.extend(path.as_ref())?;
+        }
+        self.with(|state| update::update(&state.store, listing, embedder, &mut on_progress))
+    }
+
+    /// Removes documents, given by name or by the path of their file, and all that only they
+    /// supported. If one is not in the index, none is removed.
+    pub fn remove(&mut self, documents: impl IntoIterator<Item: AsRef<str>>) -> Result<(), Error> {
+        let names = documents.into_iter().map(|document| self.name_of(document.as_ref()));
+        let names = names.collect::<Result<Vec<_>, _>>()?;
+        self.with(|state| state.store.delete(&names))
+    }
+
+    fn name_of(&self, document: &str) -> Result<String, Error> {
+        let source = Path::new(document).canonicalize().unwrap_or_default();
+        let record = self.with(|State { store, .. }| {
+            Ok(store.record(document)?.or(store.record(&source.to_string_lossy())?))
+        })?;
+        let unknown =
+            || Error::UnknownDocument { path: self.path.clone(), document: document.to_owned() };
+        record.map(|record| record.name).ok_or_else(unknown)
+    }
+
+    /// The documents, by name.
+    pub fn documents(&self) -> Result<Vec<Document>, Error> {
+        self.with(|state| state.store.documents())
+    }
+
+    /// Verifies the file, and that every document in it is whole.
+    ///
+    /// Returns the documents whose files have changed or gone since they were added.
+    pub fn check(&self) -> Result<Vec<String>, Error> {
+        let records = self.with(|State { store, .. }| {
+            let _reading = store.begin_reading()?;
+            store.check()?;
+            store.load()?;
+            store.records()
+        })?;
+        let is_current = |record: &Record| {
+            read::file(Path::new(&record.source))
+                .is_ok_and(|bytes| blake3::hash(&bytes) == record.digest)
+        };
+        Ok(records
+            .into_iter()
+            .filter(|record| !is_current(record))
+            .map(|record| record.name)
+            .collect())
+    }
+
+    /// Finds the evidence for a query. `embedder` must be the one that built the index.
+    pub fn search(
+        &self,
+        query: &Query,
+        embedder: &dyn Embedder,
+        options: &SearchOptions,
+    ) -> Result<Found, Error> {
+        self.expect_embedder(embedder)?;
+        let probes = Probes::new(query, embedder, options.mode)?;
+        self.with(|State { store, corpus }| {
+            let _reading = store.begin_reading()?;
+            // This first read takes the lock, so the revision is that of the reads which follow.
+            store.expect_embedder(embedder.name(), probes.sample_vector())?;
+            let revision = store.revision()?;
+            let current = match corpus.take().filter(|(loaded, _)| *loaded == revision) {
+                Some(current) => current,
+                None => (revision, store.load()?),
+            };
+            search::search(store, &corpus.insert(current).1, &probes, options)
+        })
+    }
+
+    pub(crate) fn expect_embedder(&self, embedder: &dyn Embedder) -> Result<(), Error> {
+        self.with(|state| state.store.expect_embedder(embedder.name(), None))
+    }
+
+    /// A hash of the documents' names and contents.
+    pub(crate) fn digest(&self) -> Result<blake3::Hash, Error> {
+        let mut hasher = blake3::Hasher::new();
+        for record in self.with(|state| state.store.records())? {
+            hasher.update(record.name.as_bytes()).update(&record.digest);
+        }
+        Ok(hasher.finalize())
+    }
+}
+
+impl std::fmt::Debug for Index {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Index").field(&self.path).finish()
+    }
+}

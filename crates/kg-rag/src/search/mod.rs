@@ -1,0 +1,184 @@
+//! Ranks a corpus for a query, in one of four modes.
+
+mod fused;
+mod paper;
+mod probes;
+mod selection;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Serialize;
+use vlm_api::{Figure, Passage};
+
+use probes::Probe;
+pub(crate) use probes::Probes;
+use selection::Selection;
+
+use crate::corpus::Corpus;
+use crate::store::{Fault, Store};
+
+/// A passage with this share of a query's words is relevant, whatever the embedder makes of it.
+const MIN_COVERAGE: f32 = 0.6;
+/// The plain modes rank this many passages for each word of the budget, more than can fit.
+const CANDIDATES_PER_WORD: usize = 1;
+
+/// How evidence is ranked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Words, meaning and the graph together. It finds the most.
+    #[default]
+    Graph,
+    /// SafeDriveRAG's multi-scale subgraph retrieval, which returns up to three chunks.
+    Paper,
+    /// Passages by meaning alone.
+    Dense,
+    /// Passages by their words alone.
+    Bm25,
+}
+
+impl Mode {
+    /// Every mode.
+    pub const ALL: &[Self] = &[Self::Graph, Self::Paper, Self::Dense, Self::Bm25];
+
+    /// Its name in lower case, which [`FromStr`] reads.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Graph => "graph",
+            Self::Paper => "paper",
+            Self::Dense => "dense",
+            Self::Bm25 => "bm25",
+        }
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl FromStr for Mode {
+    type Err = vlm_api::Error;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        let mode = Self::ALL.iter().find(|mode| mode.name().eq_ignore_ascii_case(name));
+        mode.copied().ok_or_else(|| {
+            vlm_api::Error::invalid(format!("{name} is not graph, paper, dense or bm25"))
+        })
+    }
+}
+
+/// How to search.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct SearchOptions {
+    /// How evidence is ranked.
+    pub mode: Mode,
+    /// The most words that the passages may hold together.
+    pub budget: usize,
+    /// Nothing is found unless some passage has this cosine with the query, or most of its words.
+    /// The default suits all-MiniLM-L6-v2.
+    pub min_similarity: f32,
+}
+
+impl Default for SearchOptions {
+    fn default() -> Self {
+        Self { mode: Mode::default(), budget: 300, min_similarity: 0.33 }
+    }
+}
+
+/// The evidence for a query, best first. It is empty when nothing is relevant.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Found {
+    /// Pieces of the documents' text, within the budget.
+    pub passages: Vec<Passage>,
+    /// The pictures that belong to those passages.
+    pub figures: Vec<Figure>,
+    /// The entities in those passages that are nearest to the query.
+    pub entities: Vec<String>,
+    /// The passages without markup, in reading order within each section.
+    #[serde(skip)]
+    pub(crate) sections: Vec<Section>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Section {
+    pub heading: String,
+    pub prose: String,
+}
+
+pub(crate) fn search(
+    store: &Store,
+    corpus: &Corpus,
+    probes: &Probes,
+    options: &SearchOptions,
+) -> Result<Found, Fault> {
+    let whole = Matches::new(corpus, probes.whole());
+    let mut selection = Selection::new(corpus, options.budget);
+    let is_named = probes.labels.iter().any(|label| corpus.named_chunks.contains_key(label));
+    let is_relevant = is_named || whole.is_relevant(corpus, probes.whole(), options.min_similarity);
+    let candidates = options.budget.saturating_mul(CANDIDATES_PER_WORD);
+    match options.mode {
+        Mode::Bm25 => selection.fill(best(&whole.lexical, candidates)),
+        _ if !is_relevant => {}
+        Mode::Dense => selection.fill(best(&whole.dense, candidates)),
+        Mode::Graph => selection.fill(fused::rank(corpus, probes, whole, candidates)),
+        Mode::Paper => paper::select(corpus, probes, &whole.dense, &mut selection),
+    }
+    selection.finish(store, probes.sample_vector())
+}
+
+/// How well each passage matches a probe.
+struct Matches {
+    /// Cosines. Empty in a mode that uses no vectors.
+    dense: Vec<f32>,
+    /// BM25 scores.
+    lexical: Vec<f32>,
+}
+
+impl Matches {
+    fn new(corpus: &Corpus, probe: &Probe) -> Self {
+        let dense = probe.vector.as_ref().map(|vector| corpus.passage_vectors.similarities(vector));
+        Self {
+            dense: dense.unwrap_or_default(),
+            lexical: corpus.passage_lexicon.scores(&probe.terms),
+        }
+    }
+
+    fn is_relevant(&self, corpus: &Corpus, probe: &Probe, min_similarity: f32) -> bool {
+        let is_near = |(&cosine, passage): (&f32, &crate::corpus::Passage)| {
+            passage.searchable && cosine >= min_similarity
+        };
+        let covers =
+            |(passage, _)| corpus.passage_lexicon.coverage(&probe.terms, passage) >= MIN_COVERAGE;
+        !probe.terms.is_empty()
+            && (self.dense.iter().zip(&corpus.passages).any(is_near)
+                || best(&self.lexical, 10).into_iter().any(covers))
+    }
+}
+
+/// The positions of the `count` highest positive scores, with those scores.
+fn best(scores: &[f32], count: usize) -> Vec<(usize, f32)> {
+    best_of(scores.iter().copied().enumerate(), count)
+}
+
+/// The `count` items with the highest positive scores, best first; of equals, the lowest first.
+fn best_of(items: impl IntoIterator<Item = (usize, f32)>, count: usize) -> Vec<(usize, f32)> {
+    let order = |a: &(usize, f32), b: &(usize, f32)| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0));
+    let (mut kept, mut floor) = (Vec::new(), f32::MIN_POSITIVE);
+    for item in items {
+        if item.1 >= floor {
+            kept.push(item);
+        }
+        if kept.len() > count.saturating_mul(2) {
+            floor = kept.select_nth_unstable_by(count, order).1.1;
+            kept.truncate(count);
+        }
+    }
+    kept.sort_unstable_by(order);
+    kept.truncate(count);
+    kept
+}

@@ -1,0 +1,146 @@
+use std::collections::BTreeMap;
+
+use rusqlite::params;
+use rustc_hash::FxHashMap;
+
+use super::{Fault, Record, Store};
+use crate::analyse::{Analysis, phrases};
+use crate::vectors::Vector;
+use crate::words;
+
+/// A document that is ready to be written.
+pub(crate) struct Embedded {
+    pub record: Record,
+    pub analysis: Analysis,
+    pub embedder: String,
+    /// One for each passage.
+    pub vectors: Vec<Vector>,
+    /// One for each spelling that the document mentions.
+    pub entities: BTreeMap<String, Vector>,
+}
+
+impl Store {
+    /// Writes a document in place of any with its name or its source: all of it, or nothing.
+    pub(crate) fn put(&self, document: &Embedded) -> Result<(), Fault> {
+        let Embedded { record, analysis, embedder, vectors, .. } = document;
+        let transaction = self.begin_writing()?;
+        self.expect_embedder(embedder, vectors.first())?;
+        if self.embedder()?.is_none() {
+            let dimensions = vectors.first().map_or(0, Vector::dimensions) as i64;
+            transaction.execute("INSERT INTO embedder VALUES (?, ?)", (embedder, dimensions))?;
+        }
+        transaction.execute(
+            "DELETE FROM documents WHERE name = ? OR source = ?",
+            (&record.name, &record.source),
+        )?;
+        transaction.execute(
+            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?)",
+            (
+                &record.name,
+                &record.source,
+                record.digest,
+                record.analysis,
+                analysis.passages.len() as i64,
+            ),
+        )?;
+        let id = transaction.last_insert_rowid();
+        self.put_passages(id, document)?;
+        self.put_structure(id, analysis)?;
+        self.put_mentions(id, document)?;
+        Ok(transaction.commit()?)
+    }
+
+    fn put_passages(&self, id: i64, document: &Embedded) -> Result<(), Fault> {
+        let mut passages = self
+            .connection
+            .prepare_cached("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
+        let mut texts =
+            self.connection.prepare_cached("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+        let mut links =
+            self.connection.prepare_cached("INSERT OR IGNORE INTO links VALUES (?, ?, ?)")?;
+        for (number, (passage, vector)) in
+            (0i64..).zip(document.analysis.passages.iter().zip(&document.vectors))
+        {
+            passages.execute(params![
+                id,
+                number,
+                passage.page,
+                passage.lead.map(|lead| lead as i64),
+                words::count(&passage.text) as i64,
+                words::count(&passage.gap) as i64,
+                packed_terms(&passage.prose),
+                packed_terms(&passage.context),
+                vector.0,
+            ])?;
+            let (start, end) = (passage.span.start as i64, passage.span.end as i64);
+            texts.execute((id, number, start, end, &passage.gap, &passage.text, &passage.prose))?;
+            for target in &passage.references {
+                links.execute((id, number, target))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn put_structure(&self, id: i64, analysis: &Analysis) -> Result<(), Fault> {
+        let mut chunks =
+            self.connection.prepare_cached("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)")?;
+        for (number, chunk) in (0i64..).zip(&analysis.chunks) {
+            let (first, end) = (chunk.passages.start as i64, chunk.passages.end as i64);
+            chunks.execute((id, number, first, end, &chunk.heading, chunk.names.join("\n")))?;
+        }
+        let mut figures =
+            self.connection.prepare_cached("INSERT INTO figures VALUES (?, ?, ?, ?, ?)")?;
+        for (number, figure) in (0i64..).zip(&analysis.figures) {
+            figures.execute((id, number, figure.passage as i64, &figure.path, &figure.caption))?;
+        }
+        Ok(())
+    }
+
+    fn put_mentions(&self, id: i64, document: &Embedded) -> Result<(), Fault> {
+        let mut insert = self
+            .connection
+            .prepare_cached("INSERT OR IGNORE INTO entities VALUES (NULL, ?, ?, ?)")?;
+        let mut select =
+            self.connection.prepare_cached("SELECT id FROM entities WHERE name = ?")?;
+        let mut entities = FxHashMap::<&str, i64>::default();
+        for (name, vector) in &document.entities {
+            insert.execute((name, phrases::key(name), &vector.0))?;
+            entities.insert(name, select.query_row([name], |row| row.get(0))?);
+        }
+
+        let mut insert =
+            self.connection.prepare_cached("INSERT INTO mentions VALUES (?, ?, ?, ?, ?, ?)")?;
+        let mentions = (0i64..).zip(&document.analysis.passages).flat_map(|(number, passage)| {
+            passage.mentions.iter().map(move |mention| (number, mention))
+        });
+        for (number, (passage, mention)) in (0i64..).zip(mentions) {
+            let (start, end) = (mention.span.start as i64, mention.span.end as i64);
+            insert.execute((id, number, passage, entities[mention.entity.as_str()], start, end))?;
+        }
+        Ok(())
+    }
+
+    /// Notes that a document's file has moved.
+    pub(crate) fn relocate(&self, name: &str, source: &str) -> Result<(), Fault> {
+        self.connection
+            .execute("UPDATE documents SET source = ? WHERE name = ?", (source, name))?;
+        Ok(())
+    }
+
+    /// Deletes documents, and the entities that no document mentions any more.
+    pub(crate) fn delete(&self, names: &[String]) -> Result<(), Fault> {
+        let transaction = self.begin_writing()?;
+        for name in names {
+            transaction.execute("DELETE FROM documents WHERE name = ?", [name])?;
+        }
+        transaction.execute_batch(
+            "DELETE FROM entities WHERE id NOT IN (SELECT entity FROM mentions);
+             DELETE FROM embedder WHERE NOT EXISTS (SELECT * FROM documents);",
+        )?;
+        Ok(transaction.commit()?)
+    }
+}
+
+fn packed_terms(text: &str) -> Vec<u8> {
+    words::terms(text).into_iter().flat_map(u32::to_le_bytes).collect()
+}
