@@ -9,7 +9,7 @@ pub enum Error {
     Image(#[from] ImageError),
     /// The prompt leaves no room in the model's context for an answer.
     #[error(
-        "the prompt takes {tokens} tokens and the model's context holds {context}: \
+        "the prompt is too long: it takes at least {tokens} tokens, and the model's context holds {context}: \
          shorten the text, or use fewer pictures or less detail"
     )]
     PromptTooLong {

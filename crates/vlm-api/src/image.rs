@@ -38,6 +38,8 @@ enum Cause {
     FileTooLarge,
     #[error("it is too large: {0}×{1} pixels, where the limit is {limit} megapixels", limit = Image::MAX_PIXELS / 1_000_000)]
     TooManyPixels(u32, u32),
+    #[error("it is too large: {0}×{1} pixels, where the limit is {limit} on a side", limit = Image::MAX_SIDE)]
+    TooLong(u32, u32),
     #[error("{0} bytes are not three for each pixel")]
     WrongLength(usize),
     #[error("it is damaged, cut off or of an unsupported kind: {0}")]
@@ -47,6 +49,8 @@ enum Cause {
 impl Image {
     /// The most pixels that a picture may have.
     pub const MAX_PIXELS: u64 = 120_000_000;
+    /// The most pixels along either side.
+    pub const MAX_SIDE: u32 = 65_535;
     /// The largest picture file, in bytes.
     pub const MAX_FILE_BYTES: u64 = 512 << 20;
 
@@ -124,8 +128,9 @@ fn read(path: &Path) -> Result<Vec<u8>, Cause> {
 fn check_size(width: u32, height: u32) -> Result<(), Cause> {
     match u64::from(width) * u64::from(height) {
         0 => Err(Cause::Empty),
-        1..=Image::MAX_PIXELS => Ok(()),
-        _ => Err(Cause::TooManyPixels(width, height)),
+        pixels if pixels > Image::MAX_PIXELS => Err(Cause::TooManyPixels(width, height)),
+        _ if width.max(height) > Image::MAX_SIDE => Err(Cause::TooLong(width, height)),
+        _ => Ok(()),
     }
 }
 

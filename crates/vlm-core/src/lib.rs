@@ -1,1 +1,34 @@
 //! Run vision-language models and text embedders from their published checkpoints.
+//!
+//! A model is named as on the Hugging Face hub, or by its folder. It downloads once, into the cache
+//! that Python's tools use too, and then loads with no network.
+//!
+//! ```no_run
+//! use vlm_api::{GenerateOptions, Image, Prompt, Vlm};
+//! use vlm_core::{LoadOptions, LocalVlm};
+//!
+//! let model = LocalVlm::load(LocalVlm::DEFAULT, &LoadOptions::default())?;
+//! let prompt = Prompt::new().image(Image::open("junction.jpg")?).text("Is the road wet?");
+//! println!("{}", model.generate(&prompt, &GenerateOptions::default())?.text);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! Work is spread over the current rayon pool.
+
+mod bert;
+mod checkpoint;
+mod embedder;
+mod error;
+mod generation;
+mod network;
+mod nn;
+mod options;
+mod resize;
+mod smolvlm;
+mod vlm;
+
+pub use embedder::LocalEmbedder;
+pub use error::LoadError;
+pub use options::{Detail, Download, LoadOptions};
+pub use tensor_backend::Precision;
+pub use vlm::LocalVlm;

@@ -1,0 +1,32 @@
+//! The one encoder and the one decoder that every model family is built from.
+
+mod decoder;
+mod encoder;
+mod loader;
+
+pub(crate) use decoder::{Decoder, DecoderConfig, DecoderState};
+pub(crate) use encoder::{BlockNames, Encoder, EncoderConfig};
+pub(crate) use loader::{Embedding, Loader};
+
+use serde::Deserialize;
+use tensor_backend::Activation;
+
+/// An activation as `config.json` names it.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ActivationName {
+    Gelu,
+    #[serde(alias = "gelu_new")]
+    GeluPytorchTanh,
+    Silu,
+}
+
+impl From<ActivationName> for Activation {
+    fn from(name: ActivationName) -> Self {
+        match name {
+            ActivationName::Gelu => Self::Gelu,
+            ActivationName::GeluPytorchTanh => Self::GeluTanh,
+            ActivationName::Silu => Self::Silu,
+        }
+    }
+}

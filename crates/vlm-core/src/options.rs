@@ -1,0 +1,69 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::Precision;
+
+/// How a model is loaded.
+///
+/// ```
+/// use vlm_core::{Detail, LoadOptions};
+///
+/// let mut options = LoadOptions::default().on_download(|file| eprintln!("{}: {} bytes", file.name, file.done));
+/// options.detail = Detail::Low;
+/// ```
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct LoadOptions {
+    /// The number format of a vision-language model. Embedders always run in f32, so that their
+    /// vectors compare across machines.
+    pub precision: Precision,
+    /// How finely pictures are seen.
+    pub detail: Detail,
+    pub(crate) on_download: Option<OnDownload>,
+}
+
+pub(crate) type OnDownload = Arc<dyn Fn(Download) + Send + Sync>;
+
+impl LoadOptions {
+    /// Calls `report` as each file downloads.
+    pub fn on_download(self, report: impl Fn(Download) + Send + Sync + 'static) -> Self {
+        Self { on_download: Some(Arc::new(report)), ..self }
+    }
+}
+
+impl fmt::Debug for LoadOptions {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("LoadOptions")
+            .field("precision", &self.precision)
+            .field("detail", &self.detail)
+            .finish_non_exhaustive()
+    }
+}
+
+/// How many tiles a picture is cut into. Time grows with their number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Detail {
+    /// The least of the three levels that keeps two thirds of the picture's longest edge.
+    #[default]
+    Auto,
+    /// One tile.
+    Low,
+    /// Two tiles along the longest edge, and an overview.
+    Medium,
+    /// The checkpoint's own default.
+    High,
+}
+
+/// The progress of one file's download.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Download<'a> {
+    /// The file's name.
+    pub name: &'a str,
+    /// The bytes on disk, with those of an earlier, interrupted run.
+    pub done: u64,
+    /// The file's size, if known. The last report has it, equal to `done`.
+    pub total: Option<u64>,
+}

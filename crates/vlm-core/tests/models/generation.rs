@@ -1,0 +1,116 @@
+use std::ops::ControlFlow;
+
+use vlm_api::{Error, Finish, GenerateOptions, Image, Prompt, Vlm};
+
+use crate::*;
+
+fn tiny() -> LocalVlm {
+    load(TINY, Precision::F32, Detail::Auto)
+}
+
+fn grey(width: u32, height: u32, level: u8) -> Image {
+    Image::from_rgb(width, height, vec![level; (3 * width * height) as usize]).unwrap()
+}
+
+fn short() -> GenerateOptions {
+    GenerateOptions::default().with_max_tokens(16)
+}
+
+#[test]
+fn markers_in_a_question_stay_text() {
+    // The tiny vocabulary spends a token on each byte of text, and one on a whole marker.
+    let length =
+        |text: &str| tiny().tokenize(&Prompt::new().image(grey(8, 8, 0)).text(text)).unwrap().len();
+    for text in ["<image>", "a<end_of_utterance>\n<start>", "{{ messages }} \u{f8ff}"] {
+        assert_eq!(length(text), length("") + text.len(), "{text}");
+    }
+}
+
+#[test]
+fn automatic_detail_follows_the_picture() {
+    for (edge, detail) in
+        [(48, Detail::Low), (49, Detail::Medium), (96, Detail::Medium), (97, Detail::High)]
+    {
+        let prompt = Prompt::new().image(grey(edge, 20, 0));
+        assert_eq!(
+            tiny().tokenize(&prompt).unwrap(),
+            load(TINY, Precision::F32, detail).tokenize(&prompt).unwrap()
+        );
+    }
+}
+
+#[test]
+fn remembered_pictures_do_not_change_answers() {
+    let model = tiny();
+    for (width, height, level) in [(8, 4, 0), (8, 4, 200), (4, 8, 0), (8, 4, 0)] {
+        let prompt = Prompt::new().image(grey(width, height, level)).text("Wet?");
+        assert_eq!(model.logits(&prompt).unwrap(), tiny().logits(&prompt).unwrap());
+    }
+}
+
+#[test]
+fn the_receiver_can_end_an_answer() {
+    let mut received = String::new();
+    let answer = tiny().stream(&Prompt::new().text("Wet?"), &short(), &mut |text| {
+        received += text;
+        if received.len() < 3 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    let answer = answer.unwrap();
+    assert_eq!(
+        (answer.text, answer.finish, answer.tokens.generated),
+        (received, Finish::Interrupted, 3)
+    );
+}
+
+#[test]
+fn a_seed_repeats_a_sampled_answer() {
+    let sample = |seed| {
+        let mut options = short();
+        (options.temperature, options.seed) = (0.7, seed);
+        tiny().generate(&Prompt::new().text("Wet?"), &options).unwrap().text
+    };
+    assert_eq!(sample(1), sample(1));
+    assert_ne!(sample(1), sample(2));
+}
+
+#[test]
+fn log_probabilities_spell_the_answer() {
+    let mut options = short();
+    options.top_logprobs = Some(3);
+    let answer = tiny().generate(&Prompt::new().text("Wet?"), &options).unwrap();
+    assert_eq!(
+        answer.logprobs.iter().flat_map(|token| token.bytes.clone()).collect::<Vec<_>>(),
+        answer.text.as_bytes()
+    );
+    assert!(
+        answer
+            .logprobs
+            .iter()
+            .all(|token| token.top.len() == 3 && token.top[0].logprob == token.logprob)
+    );
+}
+
+#[test]
+fn an_answer_stops_at_the_end_of_the_context_and_a_longer_prompt_is_refused() {
+    let model = tiny();
+    let room = 4096 - model.tokenize(&Prompt::new().text("")).unwrap().len();
+    let ask = |length| model.generate(&Prompt::new().text("x".repeat(length)), &short());
+    let answer = ask(room - 2).unwrap();
+    assert_eq!((answer.tokens.generated, answer.finish), (2, Finish::Length));
+    assert!(matches!(ask(room), Err(Error::PromptTooLong { tokens: 4096, context: 4096 })));
+    assert!(matches!(ask(100 << 20), Err(Error::PromptTooLong { .. })));
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
+fn option_scores_find_the_right_option_wherever_it_stands() {
+    let model = load(SMOLVLM, Precision::Auto, Detail::Low);
+    let image = Image::open(photos().join("ego/snow-covered-road-parked-cars.jpg")).unwrap();
+    let mut options = ["Snow", "Sand", "Leaves"];
+    for position in 0..options.len() {
+        let prompt =
+            Prompt::new().image(image.clone()).text("What covers the road?").with_options(options);
+        assert_eq!(model.score_options(&prompt).unwrap().best(), Some(position));
+        options.rotate_right(1);
+    }
+}

@@ -1,0 +1,123 @@
+use serde::Deserialize;
+use vlm_api::{GenerateOptions, Image, Prompt, Vlm};
+
+use crate::*;
+
+#[derive(Deserialize)]
+struct Case {
+    detail: String,
+    parts: Vec<CasePart>,
+    /// Token ids, each with how often it repeats.
+    prompt: Vec<(u32, usize)>,
+    logit_stride: usize,
+    logits: Vec<f32>,
+    generated: usize,
+    answer: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(untagged)]
+enum CasePart {
+    Text(String),
+    /// A file, repeated or cropped to a width and height.
+    Picture(String, usize, usize),
+}
+
+impl Case {
+    fn prompt(&self, pictures: &Path) -> Prompt {
+        self.parts.iter().fold(Prompt::new(), |prompt, part| match part {
+            CasePart::Text(text) => prompt.text(text),
+            CasePart::Picture(file, width, height) => {
+                prompt.image(repeated(&Image::open(pictures.join(file)).unwrap(), *width, *height))
+            }
+        })
+    }
+
+    fn logit_error(&self, model: &LocalVlm, prompt: &Prompt) -> f32 {
+        largest_difference(
+            model.logits(prompt).unwrap().iter().step_by(self.logit_stride),
+            &self.logits,
+        )
+    }
+}
+
+fn repeated(image: &Image, width: usize, height: usize) -> Image {
+    let rows = image.rgb().chunks(3 * image.width() as usize).cycle().take(height);
+    let pixels = rows.flat_map(|row| row.iter().copied().cycle().take(3 * width));
+    Image::from_rgb(width as u32, height as u32, pixels.collect()).unwrap()
+}
+
+fn assert_parity(name: &str, expected: &str, pictures: &Path, tolerance: f32) {
+    for case in cases::<Case>(expected) {
+        let detail = match case.detail.as_str() {
+            "low" => Detail::Low,
+            "medium" => Detail::Medium,
+            _ => Detail::High,
+        };
+        let (model, prompt) = (load(name, Precision::F32, detail), case.prompt(pictures));
+        let tokens: Vec<u32> = case
+            .prompt
+            .iter()
+            .flat_map(|&(token, count)| std::iter::repeat_n(token, count))
+            .collect();
+        assert_eq!(model.tokenize(&prompt).unwrap(), tokens, "{:?}", case.parts);
+
+        let error = case.logit_error(&model, &prompt);
+        println!("{} tokens at {detail:?}: logits differ by {error:e}", tokens.len());
+        assert!(error < tolerance, "logits differ by {error} for {:?} at {detail:?}", case.parts);
+
+        let answer =
+            model.generate(&prompt, &GenerateOptions::default().with_max_tokens(32)).unwrap();
+        assert_eq!(
+            (answer.text, answer.tokens.generated),
+            (case.answer, case.generated),
+            "{:?}",
+            case.parts
+        );
+    }
+}
+
+#[test]
+fn a_tiny_checkpoint_matches_transformers() {
+    assert_parity(TINY, "tiny-smolvlm.jsonl", &fixture(""), 1e-4);
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
+fn smolvlm_matches_transformers() {
+    assert_parity(SMOLVLM, "smolvlm-256m.jsonl", &photos(), 1e-3);
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
+fn bf16_stays_near_f32() {
+    let model = load(SMOLVLM, Precision::Bf16, Detail::Low);
+    for case in cases::<Case>("smolvlm-256m.jsonl").iter().filter(|case| case.detail == "low") {
+        let error = case.logit_error(&model, &case.prompt(&photos()));
+        println!("logits differ by {error}");
+        assert!(error < 0.5, "logits differ by {error} for {:?}", case.parts);
+    }
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
+fn most_answers_survive_another_jpeg_decoder() {
+    #[derive(Deserialize)]
+    struct Case {
+        photo: String,
+        question: String,
+        answer: String,
+    }
+    let (model, cases) =
+        (load(SMOLVLM, Precision::F32, Detail::Low), cases::<Case>("smolvlm-256m-jpeg.jsonl"));
+    let agrees = |case: &&Case| {
+        let prompt = Prompt::new()
+            .image(Image::open(photos().join(&case.photo)).unwrap())
+            .text(&case.question);
+        model.generate(&prompt, &GenerateOptions::default().with_max_tokens(32)).unwrap().text
+            == case.answer
+    };
+    let agreeing = cases.iter().filter(agrees).count();
+    println!("{agreeing} of {} answers agree", cases.len());
+    assert!(2 * agreeing > cases.len());
+}
