@@ -1,0 +1,135 @@
+use std::io::{self, Write};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Context;
+use serde::Serialize;
+use vlm_api::{Answer, Finish, Image, Prompt, Seconds, Sources, Tokens, Vlm, option_letter};
+
+use crate::model::ModelFlags;
+use crate::output;
+
+/// Answer a question about pictures, and cite the rules behind the answer
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  roadvqa ask --image road.jpg --docs rules/ \"May I overtake here?\""
+)]
+pub(crate) struct Args {
+    /// What to ask
+    #[arg(value_parser = not_blank)]
+    question: String,
+    /// A picture; repeat for several
+    #[arg(long = "image", value_name = "FILE")]
+    images: Vec<PathBuf>,
+    /// An answer to choose from; repeat for each
+    #[arg(long = "option", value_name = "TEXT", allow_hyphen_values = true)]
+    options: Vec<String>,
+    /// Print one JSON object instead of streaming
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+#[derive(Serialize)]
+struct Report {
+    answer: String,
+    choices: Vec<char>,
+    probabilities: Vec<f32>,
+    finish: Finish,
+    #[serde(flatten)]
+    sources: Sources,
+    tokens: Tokens,
+    seconds: Times,
+}
+
+#[derive(Serialize)]
+struct Times {
+    load: f64,
+    #[serde(flatten)]
+    answering: Seconds,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        // Pictures come first, so that a bad one is reported before any download.
+        let started = Instant::now();
+        let mut prompt = Prompt::new();
+        for path in &self.images {
+            prompt = prompt.image(Image::open(path)?);
+        }
+        let prompt = prompt.text(&self.question).with_options(&self.options);
+        let reading_pictures = started.elapsed();
+
+        let model = self.model.load()?;
+        let load = started.elapsed() - reading_pictures;
+
+        let mut report = if self.options.is_empty() {
+            self.answer(&model, &prompt)?
+        } else {
+            self.choose(&model, &prompt)?
+        };
+        report.seconds.load = load.as_secs_f64();
+        report.seconds.answering.first_token += reading_pictures.as_secs_f64();
+        if self.json {
+            return output::json_line(&report);
+        }
+        writeln!(io::stdout())?;
+        if report.finish == Finish::Length {
+            output::note(
+                "warning: the answer was cut short by --max-tokens or the model's context",
+            );
+        }
+        Ok(())
+    }
+
+    fn answer(&self, model: &impl Vlm, prompt: &Prompt) -> anyhow::Result<Report> {
+        let mut shown = Ok(());
+        let answer = model.stream(prompt, &self.model.generate_options(), &mut |text| {
+            shown = self.show(text);
+            if shown.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        shown?;
+        let Answer { text, finish, sources, tokens, seconds, .. } = answer;
+        let seconds = Times { load: 0.0, answering: seconds };
+        Ok(Report {
+            answer: text,
+            choices: Vec::new(),
+            probabilities: Vec::new(),
+            finish,
+            sources,
+            tokens,
+            seconds,
+        })
+    }
+
+    fn choose(&self, model: &impl Vlm, prompt: &Prompt) -> anyhow::Result<Report> {
+        let scores = model.score_options(prompt)?;
+        let best = scores.best().context("the model scored no option")?;
+        let answer = format!("{}. {}", option_letter(best), self.options[best]);
+        self.show(&answer)?;
+        Ok(Report {
+            answer,
+            choices: vec![option_letter(best)],
+            probabilities: scores.probabilities,
+            finish: Finish::Complete,
+            sources: scores.sources,
+            tokens: scores.tokens,
+            seconds: Times { load: 0.0, answering: scores.seconds },
+        })
+    }
+
+    fn show(&self, text: &str) -> io::Result<()> {
+        if self.json {
+            return Ok(());
+        }
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(text.as_bytes())?;
+        stdout.flush()
+    }
+}
+
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
+}
