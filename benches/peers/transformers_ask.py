@@ -1,0 +1,73 @@
+"""Times transformers on what `roadvqa ask` does, and prints the runs as `ask --json` would."""
+
+import argparse
+import json
+import time
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+LONGEST_EDGE = {"low": 512, "medium": 1024, "high": 2048}
+DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
+
+
+class Clock:
+    """A streamer that notes when the prompt, and then each token, arrives."""
+
+    def __init__(self) -> None:
+        self.times: list[float] = []
+
+    def put(self, _tokens: torch.Tensor) -> None:
+        self.times.append(time.perf_counter())
+
+    def end(self) -> None:
+        pass
+
+
+def ask(model: Any, processor: Any, args: argparse.Namespace, load: float) -> dict[str, Any]:
+    started = time.perf_counter()
+    turn = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": args.question}]}]
+    text = processor.apply_chat_template(turn, add_generation_prompt=True)
+    inputs = processor(text=text, images=[Image.open(args.image)], return_tensors="pt").to(model.dtype)
+    clock = Clock()
+    cache = {"cache_implementation": "static"} if args.compile else {}
+    model.generate(**inputs, do_sample=False, max_new_tokens=args.max_tokens, streamer=clock, **cache)
+    tokens = clock.times[1:]
+    return {
+        "tokens": {"prompt": inputs["input_ids"].shape[1], "generated": len(tokens)},
+        "seconds": {"load": load, "first_token": tokens[0] - started, "decode": tokens[-1] - tokens[0]},
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("question")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--image", required=True)
+    parser.add_argument("--detail", choices=LONGEST_EDGE, required=True)
+    parser.add_argument("--precision", choices=DTYPES, required=True)
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--max-tokens", type=int, required=True)
+    parser.add_argument("--runs", type=int, required=True)
+    parser.add_argument("--compile", action="store_true")
+    args = parser.parse_args()
+    torch.set_num_threads(args.threads)
+
+    started = time.perf_counter()
+    processor = AutoProcessor.from_pretrained(args.model, size={"longest_edge": LONGEST_EDGE[args.detail]})
+    model = AutoModelForImageTextToText.from_pretrained(
+        args.model, dtype=DTYPES[args.precision], attn_implementation="sdpa"
+    )
+    if args.compile:
+        model.model.text_model.compile(dynamic=False)
+    load = time.perf_counter() - started
+
+    with torch.inference_mode():
+        _warm_up, *runs = (ask(model, processor, args, load) for _ in range(args.runs + 1))
+    print(json.dumps(runs))
+
+
+if __name__ == "__main__":
+    main()
