@@ -3,7 +3,14 @@ use vlm_api::{GenerateOptions, Image, Prompt, Vlm};
 use crate::words;
 
 /// A question with fewer words of substance than this leaves its subject to the picture.
-const FEW_WORDS: usize = 4;
+const FEW_WORDS: usize = 3;
+/// The stems of words with which one asks about a picture without naming anything in it.
+const VAGUE_WORDS: &[&str] = &[
+    "act", "advice", "advise", "allow", "appli", "attent", "awar", "best", "care", "correct",
+    "describ", "explain", "go", "happen", "imag", "know", "legal", "look", "mean", "need", "next",
+    "ok", "okay", "out", "pay", "photo", "pictur", "proceed", "relev", "rule", "safe", "say",
+    "scene", "see", "select", "show", "shown", "situat", "take", "tell", "thing", "watch",
+];
 const SCENE_REQUEST: &str = "Describe the road, the traffic and the weather in one sentence.";
 const SCENE_TOKENS: usize = 48;
 
@@ -29,9 +36,11 @@ impl Query {
 
     /// Whether the query has pictures not yet described, and names too little to do without them.
     pub fn needs_scene(&self) -> bool {
-        let texts = self.options.iter().chain([&self.question]);
-        let named = texts.flat_map(|text| words::content_words(text)).take(FEW_WORDS).count();
-        !self.images.is_empty() && self.scene.is_empty() && named < FEW_WORDS
+        !self.images.is_empty() && self.scene.is_empty() && self.named_words() < FEW_WORDS
+    }
+
+    pub(crate) fn named_words(&self) -> usize {
+        self.options.iter().chain([&self.question]).map(|text| named_words(text)).sum()
     }
 
     /// Has `model` describe the pictures.
@@ -42,6 +51,13 @@ impl Query {
         self.scene = words::tidy(&model.generate(&prompt, &options)?.text);
         Ok(())
     }
+}
+
+/// How many words of `text` name a subject.
+pub(crate) fn named_words(text: &str) -> usize {
+    words::content_words(text)
+        .filter(|word| !VAGUE_WORDS.contains(&words::stem(&word.text).as_str()))
+        .count()
 }
 
 impl From<&Prompt> for Query {

@@ -1,63 +1,130 @@
 //! The default mode: words, meaning and the graph together.
+//!
+//! Each probe of the query spreads its weight over the passages that match it, so that a part of
+//! the question with weak matches is not drowned by one with strong matches. The likeliest passages
+//! then pass some of theirs along the graph: one step of a personalised PageRank whose edges are
+//! weighted by how well their far ends match the query.
 
-use std::collections::BTreeMap;
+use rustc_hash::FxHashMap;
 
 use super::{Matches, Probe, Probes, best, best_of};
-use crate::corpus::Corpus;
+use crate::corpus::{Corpus, Passage};
 
-const LEXICAL_WEIGHT: f32 = 0.15;
+/// What the best BM25 score of a passage, and of its chunk, adds to its cosine.
+const LEXICAL_WEIGHT: f32 = 0.1;
 const CHUNK_WEIGHT: f32 = 0.1;
+/// A part of a query, such as one option, is read in the light of the whole by this much.
+const WHOLE_SHARE: f32 = 0.25;
+/// A score that is higher by this much makes a passage e times as likely.
 const TEMPERATURE: f32 = 0.05;
-const REFERENCE_SHARE: f32 = 0.1;
 
+/// How many passages the walk starts from.
+const SEEDS: usize = 40;
+/// What a passage passes on, as shares of its own weight: to its chunk, to the chunks that it
+/// refers to, and to the passages that mention its entities.
+const TO_OWN_CHUNK: f32 = 0.7;
+const TO_CITED_CHUNKS: f32 = 0.5;
+const TO_ENTITIES: f32 = 0.5;
+/// An entity in more passages than this gives each too little to matter.
+const HUB_FREQUENCY: usize = 200;
+
+/// A long passage must earn its words: its weight is divided by its length to this power.
+const LENGTH_COST: f32 = 0.25;
+/// A passage with less than this share of the best one's weight is not worth citing.
+const MIN_SHARE: f32 = 0.01;
+
+type Weights = FxHashMap<usize, f32>;
+
+/// Up to `count` passages, best first. `whole` is how they match the whole query.
 pub(super) fn rank(
     corpus: &Corpus,
     probes: &Probes,
-    whole: Matches,
+    whole: &Matches,
     count: usize,
 ) -> Vec<(usize, f32)> {
-    let mut belief = BTreeMap::<usize, f32>::new();
-    let mut whole = Some(whole);
-    for probe in &probes.probes {
-        let matches = whole.take().unwrap_or_else(|| Matches::new(corpus, probe));
-        for (passage, probability) in distribution(corpus, probe, &matches, count) {
-            *belief.entry(passage).or_default() += probe.weight * probability;
+    let count = count.max(SEEDS);
+    let whole = fuse(corpus, probes.whole(), whole);
+    let mut weights = Weights::default();
+    divide(&mut weights, probes.whole().weight, &best(&whole, count), TEMPERATURE);
+    for part in probes.parts() {
+        let mut scores = fuse(corpus, part, &Matches::new(corpus, part));
+        for (score, whole) in scores.iter_mut().zip(&whole) {
+            *score += WHOLE_SHARE * (whole - *score);
         }
+        divide(&mut weights, part.weight, &best(&scores, count), TEMPERATURE);
     }
+    // A section that the question names outranks whatever merely resembles the question.
+    let total: f32 = probes.probes.iter().map(|probe| probe.weight).sum();
     for &chunk in probes.labels.iter().filter_map(|label| corpus.named_chunks.get(label)).flatten()
     {
         for passage in corpus.chunks[chunk].passages.clone() {
-            *belief.entry(passage).or_default() += probes.probes.len() as f32;
+            *weights.entry(passage).or_default() += total;
         }
     }
-    for (passage, mass) in best_of(belief.clone(), 10) {
-        for chunk in corpus.graph.chunks_cited_by(passage) {
-            let passages = corpus.chunks[chunk].passages.clone();
-            for cited in passages.clone() {
-                *belief.entry(cited).or_default() += REFERENCE_SHARE * mass / passages.len() as f32;
+    walk(corpus, &whole, &mut weights);
+
+    let value = |(passage, weight): (usize, f32)| {
+        (passage, weight / (corpus.passages[passage].words as f32 + 5.0).powf(LENGTH_COST))
+    };
+    let mut ranked = best_of(weights.into_iter().map(value), count);
+    let floor = ranked.first().map_or(0.0, |&(_, best)| MIN_SHARE * best);
+    ranked.retain(|&(_, value)| value >= floor);
+    ranked
+}
+
+/// One score for each passage, on the scale of a cosine.
+fn fuse(corpus: &Corpus, probe: &Probe, matches: &Matches) -> Vec<f32> {
+    let chunks = corpus.chunk_lexicon.scores(&probe.terms);
+    let (top_lexical, top_chunk) = (highest(&matches.lexical), highest(&chunks));
+    let score = |(passage, (dense, lexical)): (&Passage, (&f32, &f32))| {
+        let lexical = LEXICAL_WEIGHT * (lexical / top_lexical)
+            + CHUNK_WEIGHT * (chunks[passage.chunk] / top_chunk);
+        if passage.searchable { dense + lexical } else { 0.0 }
+    };
+    corpus.passages.iter().zip(matches.dense.iter().zip(&matches.lexical)).map(score).collect()
+}
+
+fn highest(scores: &[f32]) -> f32 {
+    scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max)
+}
+
+/// Divides `weight` among passages by a softmax of their scores.
+fn divide(weights: &mut Weights, weight: f32, scored: &[(usize, f32)], temperature: f32) {
+    let odds = |score: f32| ((score - 1.0) / temperature).exp();
+    let total: f32 = scored.iter().map(|&(_, score)| odds(score)).sum();
+    for &(passage, score) in scored {
+        *weights.entry(passage).or_default() += weight * odds(score) / total;
+    }
+}
+
+fn walk(corpus: &Corpus, scores: &[f32], weights: &mut Weights) {
+    let graph = &corpus.graph;
+    let seeds = best_of(weights.iter().map(|(&passage, &weight)| (passage, weight)), SEEDS);
+    // An edge is itself evidence, so the match at its far end counts for half as much.
+    let mut pass_on = |weight: f32, passages: &mut dyn Iterator<Item = usize>| {
+        let scored: Vec<_> = passages.map(|passage| (passage, scores[passage])).collect();
+        divide(weights, weight, &scored, 2.0 * TEMPERATURE);
+    };
+    for (seed, weight) in seeds {
+        pass_on(TO_OWN_CHUNK * weight, &mut corpus.chunk_of(seed).passages.clone());
+
+        let cited: Vec<usize> = graph.chunks_cited_by(seed).collect();
+        for &chunk in &cited {
+            pass_on(
+                TO_CITED_CHUNKS * weight / cited.len() as f32,
+                &mut corpus.chunks[chunk].passages.clone(),
+            );
+        }
+
+        let entities: Vec<usize> = graph.entities_in(seed).collect();
+        for &entity in &entities {
+            let frequency = graph.frequency(entity);
+            if (2..=HUB_FREQUENCY).contains(&frequency) {
+                pass_on(
+                    TO_ENTITIES * weight / entities.len() as f32,
+                    &mut graph.passages_with(entity),
+                );
             }
         }
     }
-    best_of(belief, count)
-}
-
-fn distribution(
-    corpus: &Corpus,
-    probe: &Probe,
-    matches: &Matches,
-    count: usize,
-) -> Vec<(usize, f32)> {
-    let chunks = corpus.chunk_lexicon.scores(&probe.terms);
-    let top = |scores: &[f32]| scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max);
-    let (top_lexical, top_chunk) = (top(&matches.lexical), top(&chunks));
-    let score = |(number, passage): (usize, &crate::corpus::Passage)| {
-        matches.dense[number]
-            + LEXICAL_WEIGHT * matches.lexical[number] / top_lexical
-            + CHUNK_WEIGHT * chunks[passage.chunk] / top_chunk
-    };
-    let scores: Vec<f32> = corpus.passages.iter().enumerate().map(score).collect();
-    let (ranked, top) = (best(&scores, count), top(&scores));
-    let odds = |score: f32| ((score - top) / TEMPERATURE).exp();
-    let total: f32 = ranked.iter().map(|&(_, score)| odds(score)).sum();
-    ranked.into_iter().map(|(passage, score)| (passage, odds(score) / total)).collect()
 }

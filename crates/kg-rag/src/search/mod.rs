@@ -20,8 +20,6 @@ use crate::store::{Fault, Store};
 
 /// A passage with this share of a query's words is relevant, whatever the embedder makes of it.
 const MIN_COVERAGE: f32 = 0.6;
-/// The plain modes rank this many passages for each word of the budget, more than can fit.
-const CANDIDATES_PER_WORD: usize = 1;
 
 /// How evidence is ranked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -85,7 +83,7 @@ pub struct SearchOptions {
 
 impl Default for SearchOptions {
     fn default() -> Self {
-        Self { mode: Mode::default(), budget: 300, min_similarity: 0.33 }
+        Self { mode: Mode::default(), budget: 300, min_similarity: 0.3 }
     }
 }
 
@@ -119,13 +117,19 @@ pub(crate) fn search(
     let whole = Matches::new(corpus, probes.whole());
     let mut selection = Selection::new(corpus, options.budget);
     let is_named = probes.labels.iter().any(|label| corpus.named_chunks.contains_key(label));
-    let is_relevant = is_named || whole.is_relevant(corpus, probes.whole(), options.min_similarity);
-    let candidates = options.budget.saturating_mul(CANDIDATES_PER_WORD);
+    let is_relevant = || match probes.narrower_subject() {
+        Some(subject) => {
+            Matches::new(corpus, subject).is_relevant(corpus, subject, options.min_similarity)
+        }
+        None => whole.is_relevant(corpus, probes.whole(), options.min_similarity),
+    };
+    // No more passages than words can fit.
+    let candidates = options.budget;
     match options.mode {
         Mode::Bm25 => selection.fill(best(&whole.lexical, candidates)),
-        _ if !is_relevant => {}
+        _ if !is_named && !is_relevant() => {}
         Mode::Dense => selection.fill(best(&whole.dense, candidates)),
-        Mode::Graph => selection.fill(fused::rank(corpus, probes, whole, candidates)),
+        Mode::Graph => selection.fill(fused::rank(corpus, probes, &whole, candidates)),
         Mode::Paper => paper::select(corpus, probes, &whole.dense, &mut selection),
     }
     selection.finish(store, probes.sample_vector())

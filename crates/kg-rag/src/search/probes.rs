@@ -4,14 +4,21 @@ use unicode_segmentation::UnicodeSegmentation;
 use vlm_api::{Embedder, Error, Prompt};
 
 use super::Mode;
-use crate::Query;
 use crate::analyse::{phrases, references};
+use crate::query::{Query, named_words};
 use crate::vectors::{self, Vector};
 use crate::words::{self, Term};
 
 /// Limits on the work that one query can cause.
 const MAX_CLAUSES: usize = 8;
 const MAX_KEYWORDS: usize = 32;
+
+/// How the evidence is divided among the whole query, the clauses of its question, and its options.
+const WHOLE_WEIGHT: f32 = 2.0;
+const CLAUSES_WEIGHT: f32 = 1.3;
+const OPTIONS_WEIGHT: f32 = 0.7;
+/// What was asked matters more than what a model saw in the picture.
+const WITHOUT_SCENE_WEIGHT: f32 = 2.0;
 
 /// One way to put the query.
 pub(super) struct Probe {
@@ -25,6 +32,9 @@ pub(super) struct Probe {
 pub(crate) struct Probes {
     /// The whole query first, then any parts of it.
     pub(super) probes: Vec<Probe>,
+    /// The probe that decides whether anything is relevant. A road in the picture does not make
+    /// traffic rules relevant to a question that names some other subject.
+    subject: usize,
     /// The vectors of its phrases, in the paper's mode.
     pub(super) keywords: Vec<Vector>,
     /// The sections that it may name, such as "Article 12".
@@ -33,8 +43,13 @@ pub(crate) struct Probes {
 
 impl Probes {
     pub(crate) fn new(query: &Query, embedder: &dyn Embedder, mode: Mode) -> Result<Self, Error> {
-        let whole = format!("{} {} {}", query.question, query.options.join("; "), query.scene);
-        let mut parts = vec![(whole.trim().to_owned(), 1.0)];
+        let asked = words::tidy(&format!("{} {}", query.question, query.options.join("; ")));
+        let whole = words::tidy(&format!("{asked} {}", query.scene));
+        let mut parts = vec![(whole.clone(), WHOLE_WEIGHT)];
+        if !query.scene.is_empty() && query.named_words() > 0 {
+            parts.push((asked, WITHOUT_SCENE_WEIGHT));
+        }
+        let subject = parts.len() - 1;
         if mode == Mode::Graph {
             parts.extend(parts_of(query));
         }
@@ -56,6 +71,7 @@ impl Probes {
         let probes = parts.into_iter().map(probe).collect();
         Ok(Self {
             probes,
+            subject,
             keywords: vectors.collect(),
             labels: references::asked_labels(&query.question),
         })
@@ -65,6 +81,15 @@ impl Probes {
         &self.probes[0]
     }
 
+    pub(super) fn parts(&self) -> &[Probe] {
+        &self.probes[1..]
+    }
+
+    /// The query without its scene, if that is what decides relevance.
+    pub(super) fn narrower_subject(&self) -> Option<&Probe> {
+        self.probes.get(self.subject).filter(|_| self.subject > 0)
+    }
+
     pub(crate) fn sample_vector(&self) -> Option<&Vector> {
         self.whole().vector.as_ref()
     }
@@ -72,16 +97,16 @@ impl Probes {
 
 /// The parts of a query that may each need evidence of their own, with their weights.
 fn parts_of(query: &Query) -> Vec<(String, f32)> {
-    let question = &query.question;
-    let clauses = question.unicode_sentences().flat_map(|sentence| sentence.split(", and "));
-    let clauses = clauses.filter(|clause| words::content_words(clause).next().is_some());
-    let clauses = clauses.take(MAX_CLAUSES).map(str::to_owned).collect();
-    let options = query.options.iter().take(Prompt::MAX_OPTIONS);
-    let options = options.map(|option| format!("{question} {option}")).collect();
+    let text = if query.named_words() > 0 { &query.question } else { &query.scene };
+    let clauses = text.unicode_sentences().flat_map(|sentence| sentence.split(", and "));
+    let options = query.options.iter().map(String::as_str);
+    let mut parts = share(clauses.take(MAX_CLAUSES), CLAUSES_WEIGHT);
+    parts.extend(share(options.take(Prompt::MAX_OPTIONS), OPTIONS_WEIGHT));
+    parts
+}
 
-    let share = |texts: Vec<String>| {
-        let weight = 1.0 / texts.len() as f32;
-        texts.into_iter().map(move |text| (text, weight))
-    };
-    share(clauses).chain(share(options)).collect()
+/// Divides `weight` among the texts that name anything.
+fn share<'a>(texts: impl Iterator<Item = &'a str>, weight: f32) -> Vec<(String, f32)> {
+    let texts: Vec<&str> = texts.filter(|text| named_words(text) > 0).collect();
+    texts.iter().map(|text| (words::tidy(text), weight / texts.len() as f32)).collect()
 }

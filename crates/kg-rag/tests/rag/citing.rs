@@ -117,6 +117,9 @@ fn the_picture_supplies_the_keywords_only_when_the_question_names_little() {
     let answer = model.ask(&picture.clone().text("What should I do here?")).unwrap();
     assert!(answer.sources.passages[0].heading.ends_with("Fog"));
 
+    let answer = model.ask(&picture.clone().text("Is this sourdough?")).unwrap();
+    assert_eq!(answer.sources, Default::default());
+
     let model = Parrot::says("No.");
     model.ask(&picture.text(about_parking().question())).unwrap();
     assert_eq!(model.asked.lock().unwrap().len(), 1);
