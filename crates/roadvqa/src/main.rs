@@ -1,6 +1,8 @@
 //! The `roadvqa` command: arguments, progress and printing around the library crates.
 
+mod citations;
 mod commands;
+mod documents;
 mod model;
 mod output;
 
@@ -22,6 +24,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Ask(commands::ask::Args),
+    Index(commands::index::Args),
+    Search(commands::search::Args),
 }
 
 fn main() -> ExitCode {
@@ -41,5 +45,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     }
     match cli.command {
         Command::Ask(args) => args.run(),
+        Command::Index(args) => args.run(),
+        Command::Search(args) => args.run(),
     }
 }

@@ -7,8 +7,9 @@ use anyhow::Context;
 use serde::Serialize;
 use vlm_api::{Answer, Finish, Image, Prompt, Seconds, Sources, Tokens, Vlm, option_letter};
 
+use crate::documents::DocumentFlags;
 use crate::model::ModelFlags;
-use crate::output;
+use crate::{citations, output};
 
 /// Answer a question about pictures, and cite the rules behind the answer
 #[derive(clap::Args)]
@@ -28,6 +29,8 @@ pub(crate) struct Args {
     /// Print one JSON object instead of streaming
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    documents: DocumentFlags,
     #[command(flatten)]
     model: ModelFlags,
 }
@@ -62,7 +65,7 @@ impl Args {
         let prompt = prompt.text(&self.question).with_options(&self.options);
         let reading_pictures = started.elapsed();
 
-        let model = self.model.load()?;
+        let model = self.documents.cite(|| self.model.load())?;
         let load = started.elapsed() - reading_pictures;
 
         let mut report = if self.options.is_empty() {
@@ -73,6 +76,9 @@ impl Args {
         report.seconds.load = load.as_secs_f64();
         report.seconds.answering.first_token += reading_pictures.as_secs_f64();
         if self.json {
+            if self.documents.are_given() && report.sources.passages.is_empty() {
+                output::note(citations::NOTHING_FOUND);
+            }
             return output::json_line(&report);
         }
         writeln!(io::stdout())?;
@@ -80,6 +86,10 @@ impl Args {
             output::note(
                 "warning: the answer was cut short by --max-tokens or the model's context",
             );
+        }
+        if self.documents.are_given() {
+            writeln!(io::stdout())?;
+            citations::print(&report.sources.passages, &report.sources.figures)?;
         }
         Ok(())
     }
@@ -130,6 +140,6 @@ impl Args {
     }
 }
 
-fn not_blank(text: &str) -> Result<String, &'static str> {
+pub(crate) fn not_blank(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty") } else { Ok(text.to_owned()) }
 }

@@ -1,3 +1,5 @@
 //! One module for each subcommand.
 
 pub(crate) mod ask;
+pub(crate) mod index;
+pub(crate) mod search;

@@ -1,6 +1,9 @@
 //! The binary, run as a user runs it.
 
 mod ask;
+mod documents;
+mod index;
+mod search;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

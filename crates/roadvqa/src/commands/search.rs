@@ -1,0 +1,146 @@
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, ensure};
+use clap::ArgGroup;
+use datasets::{Picture, Sample};
+use kg_rag::{Found, Index, Query};
+use serde::Serialize;
+use vlm_api::{Image, Vlm};
+use vlm_core::LocalEmbedder;
+
+use crate::commands::ask::not_blank;
+use crate::documents::DocumentFlags;
+use crate::model::ModelFlags;
+use crate::{citations, output};
+
+/// Find the passages for a question, without answering it
+#[derive(clap::Args)]
+#[command(
+    group = ArgGroup::new("source").args(["index", "docs"]).required(true).multiple(true),
+    group = ArgGroup::new("query").args(["question", "images", "dataset"]).required(true).multiple(true),
+    after_help = "Example:\n  roadvqa search --index rules.db \"How close may I park to a junction?\""
+)]
+pub(crate) struct Args {
+    /// What to find evidence for
+    #[arg(value_parser = not_blank)]
+    question: Option<String>,
+    /// A picture; if the question names little, the model's description of it joins the query
+    #[arg(long = "image", value_name = "FILE")]
+    images: Vec<PathBuf>,
+    /// An answer to find evidence for; repeat for each
+    #[arg(long = "option", value_name = "TEXT", allow_hyphen_values = true)]
+    options: Vec<String>,
+    /// Search for each sample of a dataset instead
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["question", "images", "options"])]
+    dataset: Option<PathBuf>,
+    /// Print a line of JSON for each query
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    documents: DocumentFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    id: &'a str,
+    #[serde(flatten)]
+    found: Found,
+    scene: String,
+    seconds: f64,
+}
+
+struct Searcher<'a> {
+    args: &'a Args,
+    index: Index,
+    embedder: LocalEmbedder,
+    /// Loaded when the first picture needs describing.
+    model: Option<Box<dyn Vlm>>,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        if let Some(dataset) = &self.dataset {
+            return self.search_dataset(dataset);
+        }
+        let mut query = Query::new(self.question.as_deref().unwrap_or_default());
+        query.options = self.options.clone();
+        query.images = self.images.iter().map(Image::open).collect::<Result<_, _>>()?;
+        self.searcher()?.search("1", query)
+    }
+
+    fn search_dataset(&self, dataset: &Path) -> anyhow::Result<()> {
+        let samples = datasets::open(dataset, &Default::default())?;
+        let mut searcher = self.searcher()?;
+        let mut unreadable = 0;
+        for sample in samples {
+            match sample.map_err(Into::into).and_then(|sample| Ok((query_of(&sample)?, sample.id)))
+            {
+                Ok((query, id)) => searcher.search(&id, query)?,
+                Err::<_, anyhow::Error>(error) => {
+                    output::note(format_args!("warning: {error:#}"));
+                    unreadable += 1;
+                }
+            }
+        }
+        ensure!(
+            unreadable == 0,
+            "{unreadable} of the samples in {} could not be read",
+            dataset.display()
+        );
+        Ok(())
+    }
+
+    fn searcher(&self) -> anyhow::Result<Searcher<'_>> {
+        let (index, embedder) = self.documents.open()?;
+        Ok(Searcher { args: self, index, embedder, model: None })
+    }
+}
+
+fn query_of(sample: &Sample) -> anyhow::Result<Query> {
+    let open = |picture: &Picture| match picture {
+        Picture::File(path) => Image::open(path),
+        Picture::Embedded(bytes) => Image::decode(bytes, "in the dataset"),
+    };
+    let mut query = Query::new(sample.full_question());
+    query.options = sample.options.clone();
+    query.images = sample
+        .images
+        .iter()
+        .map(open)
+        .collect::<Result<_, _>>()
+        .with_context(|| format!("sample {}", sample.id))?;
+    Ok(query)
+}
+
+impl Searcher<'_> {
+    fn search(&mut self, id: &str, mut query: Query) -> anyhow::Result<()> {
+        if query.needs_scene() && self.model.is_none() {
+            self.model = Some(self.args.model.load()?);
+        }
+        let started = Instant::now();
+        if let Some(model) = self.model.as_ref().filter(|_| query.needs_scene()) {
+            query.look(model)?;
+        }
+        let found =
+            self.index.search(&query, &self.embedder, &self.args.documents.search_options())?;
+        let seconds = started.elapsed().as_secs_f64();
+
+        if self.args.json {
+            if found.passages.is_empty() && self.args.dataset.is_none() {
+                output::note(citations::NOTHING_FOUND);
+            }
+            return output::json_line(&Line { id, found, scene: query.scene, seconds });
+        }
+        if self.args.dataset.is_some() {
+            writeln!(io::stdout(), "\n{id}: {}", query.question)?;
+        }
+        if !query.scene.is_empty() {
+            writeln!(io::stdout(), "In the picture: {}", query.scene)?;
+        }
+        Ok(citations::print(&found.passages, &found.figures)?)
+    }
+}
