@@ -1,7 +1,9 @@
 use std::io;
 use std::time::Duration;
 
-/// Why a server gave no result. Reaches callers of the traits as [`vlm_api::Error::Other`].
+/// Why a server gave no result.
+///
+/// Callers of the traits get it as [`vlm_api::Error::Other`], or as `PromptTooLong` if it is that.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -90,6 +92,17 @@ impl Cause {
             if PHRASES.iter().any(|phrase| message.to_lowercase().contains(phrase)))
     }
 
+    /// Servers word this refusal differently, but give the context's size after that word, and
+    /// no number greater than the prompt's length.
+    fn prompt_and_context_lengths(&self) -> Option<(usize, usize)> {
+        fn numbers(text: &str) -> impl Iterator<Item = usize> {
+            text.split([' ', '(']).filter_map(|word| word.parse().ok())
+        }
+        let Self::Refused { message, .. } = self else { return None };
+        let (_, rest) = message.split_once("context").filter(|_| self.is_input_too_long())?;
+        Some((numbers(message).max()?, numbers(rest).next()?))
+    }
+
     /// Makes the server's words fit to print: one short line, with no secret that it echoed.
     pub(crate) fn sanitised(mut self, secrets: &[String]) -> Self {
         const MAX_CHARS: usize = 400;
@@ -130,7 +143,15 @@ impl Cause {
 
 impl From<Error> for vlm_api::Error {
     fn from(error: Error) -> Self {
-        Self::other(error)
+        // A caller that added passages to the prompt can then try with fewer.
+        let lengths = match &error {
+            Error::Request { cause, .. } => cause.prompt_and_context_lengths(),
+            _ => None,
+        };
+        match lengths {
+            Some((tokens, context)) => Self::PromptTooLong { tokens, context },
+            None => Self::other(error),
+        }
     }
 }
 

@@ -62,6 +62,18 @@ fn faults_that_will_not_pass_fail_at_once() {
 }
 
 #[test]
+fn a_prompt_beyond_the_context_is_the_same_error_as_from_a_local_model() {
+    for message in [
+        "request (5009 tokens) exceeds the available context size (2048 tokens), try increasing it",
+        "This model's maximum context length is 2048 tokens. However, you requested 5009 tokens.",
+    ] {
+        let mock = failing_once(json_response(400, json!({"error": {"message": message}})));
+        let error = generate(&model(&mock)).unwrap_err();
+        assert!(matches!(error, vlm_api::Error::PromptTooLong { tokens: 5009, context: 2048 }));
+    }
+}
+
+#[test]
 fn retry_after_is_honoured_as_seconds_and_as_a_date() {
     let as_date =
         "Date: Sun, 06 Nov 1994 08:49:37 GMT\r\nRetry-After: Sun, 06 Nov 1994 08:49:38 GMT\r\n";

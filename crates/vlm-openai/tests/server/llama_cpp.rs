@@ -87,7 +87,7 @@ fn llama_cpp_sees_pictures_streams_and_scores_options() {
     assert_eq!(scores.best(), Some(1), "{scores:?}");
 
     let too_long = Prompt::new().text("road ".repeat(5000));
-    assert_fails_with(model.generate(&too_long, &options), "context size");
+    assert_fails_with(model.generate(&too_long, &options), "context holds 2048");
     let stranger = llama.client("wrong-key").vlm("any");
     assert_fails_with(stranger.generate(&Prompt::new().text("Hello"), &options), "401");
 }
