@@ -1,18 +1,34 @@
 //! The flags of every command that runs a model.
 
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::time::Duration;
+
 use clap::ValueEnum;
-use serde::Serialize;
 use vlm_api::{GenerateOptions, Vlm};
 use vlm_core::{LoadOptions, LocalVlm};
+use vlm_openai::{ApiKey, Server, ServerOptions};
 
 use crate::output;
 
-#[derive(clap::Args, Clone, Debug, Serialize)]
+// No `Debug`, as the endpoint may hold a key.
+#[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Model")]
 pub(crate) struct ModelFlags {
-    /// A name on the Hugging Face hub, or a folder
-    #[arg(long, value_name = "NAME|DIR", default_value = LocalVlm::DEFAULT)]
-    model: String,
+    #[arg(long, value_name = "NAME|DIR", help = format!("A name on the Hugging Face hub or on the --endpoint, or a folder [default: {}, or the server's only model]", LocalVlm::DEFAULT))]
+    model: Option<String>,
+    /// Ask an OpenAI-compatible server instead, with any key in OPENAI_API_KEY
+    #[arg(long, value_name = "URL")]
+    endpoint: Option<String>,
+    /// How long the server may take over one request
+    #[arg(long, value_name = "SECONDS", default_value_t = ServerOptions::default().timeout.as_secs(), value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+    /// How often a request is repeated after a fault that may pass
+    #[arg(long, value_name = "N", default_value_t = ServerOptions::default().retries)]
+    retries: u32,
+    /// The most requests that the server gets at once
+    #[arg(long, value_name = "N", default_value_t = ServerOptions::default().concurrency.get() as u16, value_parser = clap::value_parser!(u16).range(1..=1024))]
+    concurrency: u16,
     /// Where the model runs
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     device: Device,
@@ -36,16 +52,14 @@ pub(crate) struct ModelFlags {
     pub(crate) seed: u64,
 }
 
-#[derive(ValueEnum, Clone, Copy, Debug, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(ValueEnum, Clone, Copy, Debug, Default)]
 enum Device {
     #[default]
     Auto,
     Cpu,
 }
 
-#[derive(ValueEnum, Clone, Copy, Debug, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(ValueEnum, Clone, Copy, Debug, Default)]
 enum Precision {
     #[default]
     Auto,
@@ -53,8 +67,7 @@ enum Precision {
     Bf16,
 }
 
-#[derive(ValueEnum, Clone, Copy, Debug, Default, Serialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(ValueEnum, Clone, Copy, Debug, Default)]
 enum Detail {
     #[default]
     Auto,
@@ -65,6 +78,47 @@ enum Detail {
 
 impl ModelFlags {
     pub(crate) fn load(&self) -> anyhow::Result<Box<dyn Vlm>> {
+        Ok(self.load_with_settings()?.0)
+    }
+
+    /// The model, and what decides its answers besides its name and the decoding.
+    pub(crate) fn load_with_settings(
+        &self,
+    ) -> anyhow::Result<(Box<dyn Vlm>, BTreeMap<String, String>)> {
+        let (model, precision): (Box<dyn Vlm>, _) = match &self.endpoint {
+            Some(endpoint) => {
+                (connect(endpoint, self.model.as_deref(), self.server_options())?, "server".into())
+            }
+            None => {
+                let model = self.load_local()?;
+                let precision = format!("{:?}", model.precision());
+                (Box::new(model), precision)
+            }
+        };
+        let settings = [("precision", precision), ("detail", format!("{:?}", self.detail))];
+        Ok((model, settings.map(|(name, value)| (name.into(), value.to_lowercase())).into()))
+    }
+
+    /// How many questions to ask at once. A local model spreads each one over every core.
+    pub(crate) fn concurrency(&self) -> NonZero<usize> {
+        let of_server = self.endpoint.as_ref().and(NonZero::new(self.concurrency.into()));
+        of_server.unwrap_or(NonZero::<usize>::MIN)
+    }
+
+    fn server_options(&self) -> ServerOptions {
+        let mut options = ServerOptions::default();
+        options.timeout = Duration::from_secs(self.timeout);
+        options.retries = self.retries;
+        options.concurrency = self.concurrency();
+        options.max_image_edge = match self.detail {
+            Detail::Low => 512,
+            Detail::Medium => 1024,
+            Detail::Auto | Detail::High => 2048,
+        };
+        options
+    }
+
+    fn load_local(&self) -> anyhow::Result<LocalVlm> {
         let mut options = load_options();
         options.precision = match self.precision {
             Precision::Auto => vlm_core::Precision::Auto,
@@ -77,7 +131,7 @@ impl ModelFlags {
             Detail::Medium => vlm_core::Detail::Medium,
             Detail::High => vlm_core::Detail::High,
         };
-        Ok(Box::new(LocalVlm::load(&self.model, &options)?))
+        Ok(LocalVlm::load(self.model.as_deref().unwrap_or(LocalVlm::DEFAULT), &options)?)
     }
 
     pub(crate) fn generate_options(&self) -> GenerateOptions {
@@ -87,6 +141,18 @@ impl ModelFlags {
         options.seed = self.seed;
         options
     }
+}
+
+/// The named model of a server or else its only one, with any key from the environment.
+pub(crate) fn connect(
+    endpoint: &str,
+    name: Option<&str>,
+    mut options: ServerOptions,
+) -> anyhow::Result<Box<dyn Vlm>> {
+    options.api_key = ApiKey::from_env();
+    let server = Server::new(endpoint, options)?;
+    let name = name.map_or_else(|| server.only_model(), |name| Ok(name.to_owned()))?;
+    Ok(Box::new(server.vlm(name)))
 }
 
 /// Default options that show downloads.

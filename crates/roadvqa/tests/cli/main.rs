@@ -2,7 +2,10 @@
 
 mod ask;
 mod documents;
+mod endpoint;
 mod index;
+#[path = "../../../vlm-openai/tests/server/mock.rs"]
+mod mock;
 mod search;
 
 use std::path::{Path, PathBuf};
