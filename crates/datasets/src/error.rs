@@ -32,7 +32,7 @@ pub enum Error {
         reason: String,
     },
     /// A record's answer is not among its options.
-    #[error("{place}: sample {id}: {reason}")]
+    #[error("{place}: sample {}: {reason}", quoted(id))]
     Answer {
         /// Where the record is.
         place: Place,

@@ -1,7 +1,8 @@
 //! Read, write, check and split visual question answering datasets.
 //!
 //! [`open`] streams any supported [`Format`] as [`Sample`]s. A bad record is an error item that
-//! names the file and the place, and the stream goes on after it.
+//! names the file and the place, and the stream goes on after it. [`Writer`] saves samples, and
+//! [`convert`], [`check`], [`split`] and [`stats`] each work through a whole dataset.
 //!
 //! ```
 //! # let folder = tempfile::tempdir()?;
@@ -17,15 +18,26 @@
 //! ```
 
 mod benchmark;
+mod check;
 mod error;
 mod format;
+mod formula;
+mod identity;
+mod paths;
 mod read;
 mod record;
 mod sample;
+mod split;
+mod stats;
+mod write;
 
 pub use benchmark::{Benchmark, Task, coda_lm_group};
+pub use check::{Problem, ProblemKind, Report, check};
 pub use error::{Error, Place, UnknownName};
 pub use format::Format;
-pub use read::{ReadOptions, Samples, open};
+pub use read::{Event, ReadOptions, Samples, open};
 pub use record::Field;
 pub use sample::{Kind, Picture, Region, Sample};
+pub use split::{Part, Split, SplitOptions, split};
+pub use stats::{Group, Lengths, Stats, stats};
+pub use write::{Converted, Writer, convert};

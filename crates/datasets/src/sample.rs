@@ -104,6 +104,16 @@ impl Sample {
     }
 }
 
+impl fmt::Display for Kind {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::SingleChoice => "single choice",
+            Self::MultipleChoice => "multiple choice",
+            Self::Open => "open",
+        })
+    }
+}
+
 impl fmt::Debug for Picture {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -31,13 +31,13 @@ fn array(mut cursor: Cursor) -> Records {
     Box::new(items.map(|raw| raw?.into_record()))
 }
 
-/// Whether the first record is a whole object that takes several lines.
+/// Whether the first record's opening brace ends its line.
 fn is_indented(path: &Path) -> Result<bool, Error> {
     let mut cursor = Cursor::open(path)?;
-    if cursor.peek()? != Some(b'{') {
+    if !cursor.accept(b'{')? {
         return Ok(false);
     }
     let start = cursor.place();
-    let first = cursor.value().and_then(|raw| raw.into_record());
-    Ok(first.is_ok() && cursor.place() != start)
+    cursor.peek()?;
+    Ok(cursor.place() != start)
 }

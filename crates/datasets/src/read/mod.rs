@@ -1,12 +1,17 @@
 //! Opens a dataset as a stream of samples. Each format's module only finds records.
 
+mod benchmarks;
 mod cursor;
+mod detect;
 mod json;
+mod parquet;
+mod table;
 mod text;
 
 use std::path::{Path, PathBuf};
-use std::{fmt, iter, vec};
+use std::{fmt, fs, iter, vec};
 
+use self::benchmarks::{coda_lm, drivelm, internvl, lingoqa, nuscenes_qa, vqav2};
 use crate::error::quoted_list;
 use crate::record::{Builder, Record};
 use crate::{Benchmark, Error, Field, Format, Place, Sample};
@@ -28,7 +33,7 @@ pub struct ReadOptions {
     /// The sheet of a workbook. By default it is the only one that has questions.
     pub sheet: Option<String>,
     /// The task of samples that name none.
-    pub task: Option<String>,
+    pub default_task: Option<String>,
     /// Spells tasks and categories as this benchmark's paper does.
     pub benchmark: Option<Benchmark>,
 }
@@ -48,15 +53,42 @@ pub struct Samples {
     has_ended: bool,
 }
 
+/// What a pass over a dataset reports as it goes.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// One more record has been read.
+    Progress,
+    /// A bad record is being left out.
+    Skipped(&'a Error),
+    /// One of [`Samples::warnings`].
+    Warning(&'a str),
+}
+
 type Records = Box<dyn Iterator<Item = Result<Record, Error>> + Send>;
 
-/// Opens a dataset: a file, or a folder for the formats that take one.
+/// Opens a dataset: a file, one of CODA-LM's split folders, or a folder of Parquet shards.
+///
+/// `data/train` also stands for the shards `data/train-*.parquet`.
 pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Samples, Error> {
     let path = path.as_ref();
-    let warnings = Vec::new();
-    let records = match options.format.unwrap_or(Format::Jsonl) {
-        Format::Jsonl | Format::Llava | Format::InternVl => json::records(path)?,
-        other => return Err(Error::file(path, format!("{other} cannot be read"))),
+    let format = match options.format {
+        Some(format) => format,
+        None => detect::format(path)?,
+    };
+    let root = options.image_root.as_deref();
+    let mut warnings = Vec::new();
+    let records = match format {
+        Format::Jsonl | Format::Llava => json::records(path)?,
+        Format::InternVl => internvl::records(path, root)?,
+        Format::Csv | Format::Tsv => table::delimited::records(path, options)?,
+        Format::Xlsx => table::workbook::records(path, options)?,
+        Format::Parquet => parquet::records(path)?,
+        Format::CodaLm => coda_lm::records(path, root, &mut warnings)?,
+        Format::DriveLm => drivelm::records(path)?,
+        Format::LingoQa => lingoqa::records(path)?,
+        Format::NuScenesQa => nuscenes_qa::records(path, root, &mut warnings)?,
+        Format::VqaV2 => vqav2::records(path, root, &mut warnings)?,
     };
     Ok(Samples {
         path: path.to_owned(),
@@ -79,6 +111,27 @@ impl Samples {
     /// What the user should know about the dataset as a whole, such as that it lacks its pictures.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// Hands each good sample to `visit`, reports the rest, and returns how many those were.
+    pub(crate) fn visit(
+        self,
+        on_event: &mut dyn FnMut(Event),
+        mut visit: impl FnMut(Sample) -> Result<(), Error>,
+    ) -> Result<u64, Error> {
+        self.warnings.iter().for_each(|warning| on_event(Event::Warning(warning)));
+        let mut skipped = 0;
+        for item in self {
+            on_event(Event::Progress);
+            match item {
+                Ok(sample) => visit(sample)?,
+                Err(error) => {
+                    skipped += 1;
+                    on_event(Event::Skipped(&error));
+                }
+            }
+        }
+        Ok(skipped)
     }
 
     /// What only shows once every record has been seen.
@@ -124,6 +177,25 @@ impl fmt::Debug for Samples {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_struct("Samples").field("path", &self.path).finish_non_exhaustive()
     }
+}
+
+/// What a folder holds, by name, without hidden files such as the `._` copies that macOS leaves.
+fn entries(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let listing = fs::read_dir(Path::new(".").join(folder)).map_err(Error::io(folder))?;
+    let mut paths = Vec::new();
+    for entry in listing {
+        let name = entry.map_err(Error::io(folder))?.file_name();
+        if !name.as_encoded_bytes().starts_with(b".") {
+            paths.push(folder.join(name));
+        }
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+/// The records of a file, or the one error that kept it from opening.
+fn records_or_error(opened: Result<Records, Error>) -> Records {
+    opened.unwrap_or_else(|error| Box::new(iter::once(Err(error))))
 }
 
 /// Calls `next` until it has no more or fails. The failure is the last item.

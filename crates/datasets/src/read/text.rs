@@ -17,9 +17,17 @@ pub(super) const NOT_UTF8: &str = "the text is not UTF-8; save the file again in
 pub(super) type Text = BufReader<UnixLineEnds<DecodeReaderBytes<File, Vec<u8>>>>;
 
 pub(super) fn open(path: &Path) -> Result<Text, Error> {
-    let file = File::open(path).map_err(Error::io(path))?;
+    let file = open_file(path)?;
     let inner = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file);
     Ok(BufReader::with_capacity(64 << 10, UnixLineEnds { inner, after_return: false }))
+}
+
+/// Refuses a pipe, as most datasets are read more than once.
+pub(super) fn open_file(path: &Path) -> Result<File, Error> {
+    if !path.metadata().map_err(Error::io(path))?.is_file() {
+        return Err(Error::file(path, "it is not a regular file"));
+    }
+    File::open(path).map_err(Error::io(path))
 }
 
 pub(super) fn too_long() -> String {

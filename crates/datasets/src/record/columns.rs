@@ -3,7 +3,7 @@
 use serde_json::{Map, Value};
 
 use super::field::{is_numbered_image, option_position};
-use super::{Field, Record, fold, values};
+use super::{EXTRA_COLUMN, Field, Record, fold, values};
 use crate::error::quoted_list;
 
 /// The user's mapping, applied before the usual names.
@@ -118,14 +118,26 @@ impl Found {
     }
 
     /// What no field took. A key that lost its usual meaning to the mapping is renamed.
-    pub(super) fn into_extra(self) -> Map<String, Value> {
-        let kept = self.rest.into_iter().filter(|entry| !(self.is_row && entry.value.is_null()));
-        kept.map(|Entry { name, value, .. }| {
+    pub(super) fn into_extra(self) -> Result<Map<String, Value>, String> {
+        let mut extra = Map::new();
+        for Entry { name, value, .. } in self.rest {
             let clashes = |field: &Field| *field != Field::Conversations && field.name() == name;
-            let clashes = Field::ALL.iter().any(clashes);
-            (if clashes { format!("original_{name}") } else { name }, value)
-        })
-        .collect()
+            match value {
+                Value::Null if self.is_row => {}
+                Value::String(cell) if self.is_row && name == EXTRA_COLUMN => {
+                    let keys: Map<_, _> = serde_json::from_str(&cell)
+                        .map_err(|cause| format!("{name} is not a JSON object: {cause}"))?;
+                    extra.extend(keys);
+                }
+                value if Field::ALL.iter().any(clashes) => {
+                    extra.insert(format!("original_{name}"), value);
+                }
+                value => {
+                    extra.insert(name, value);
+                }
+            }
+        }
+        Ok(extra)
     }
 
     pub(super) fn why_no_question(&self) -> String {

@@ -116,6 +116,10 @@ impl FromStr for Field {
 
 /// A name without its letter case, width, spaces and punctuation: `Image Path` is `image_path`.
 pub(crate) fn fold(name: &str) -> String {
+    if name.is_ascii() {
+        let letters = name.chars().filter(char::is_ascii_alphanumeric);
+        return letters.map(|letter| letter.to_ascii_lowercase()).collect();
+    }
     name.nfkc().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
@@ -136,4 +140,11 @@ pub(crate) fn option_position(heading: &str) -> Option<usize> {
 /// Whether a folded heading is one of a numbered series of pictures, such as `image2`.
 pub(crate) fn is_numbered_image(heading: &str) -> bool {
     heading.strip_prefix("image").is_some_and(|number| number.parse::<u8>().is_ok())
+}
+
+/// Whether a table's column with this folded heading would be taken for a field.
+pub(crate) fn is_known_heading(heading: &str) -> bool {
+    Field::ALL.iter().any(|field| field.headings().any(|known| known == heading))
+        || option_position(heading).is_some()
+        || is_numbered_image(heading)
 }

@@ -12,14 +12,20 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use self::choices::Options;
+pub(crate) use self::choices::split_question;
 use self::columns::{Columns, Found};
 pub use self::field::Field;
-pub(crate) use self::field::fold;
+pub(crate) use self::field::{fold, is_known_heading};
+pub(crate) use self::picture::MAX_NAME_BYTES;
+pub(crate) use self::values::list_literal;
 use crate::{Error, Picture, Place, ReadOptions, Sample};
 
 /// The key that holds the version of our own format. Without it a record is of version 1.
 const VERSION_KEY: &str = "roadvqa_format";
 const VERSION: u64 = 1;
+
+/// The column in which a table keeps, as one JSON object, the keys that cannot have their own.
+pub(crate) const EXTRA_COLUMN: &str = "extra_json";
 
 /// Named values from one place in a file.
 pub(crate) struct Record {
@@ -36,6 +42,14 @@ pub(crate) struct Record {
 impl Record {
     pub(crate) fn object(place: Place, values: Map<String, Value>) -> Self {
         Self { place, values, is_row: false, pictures: Vec::new(), root: None }
+    }
+
+    pub(crate) fn row(place: Place, values: Map<String, Value>) -> Self {
+        Self { is_row: true, ..Self::object(place, values) }
+    }
+
+    pub(crate) fn set(&mut self, field: Field, value: impl Into<Value>) {
+        self.values.insert(field.name().to_owned(), value.into());
     }
 }
 
@@ -72,7 +86,7 @@ impl Builder {
         let mut shared = self.labels(&mut found).map_err(invalid)?;
         self.add_media(&mut shared, &mut found, record).map_err(invalid)?;
         let questions = questions(&mut found).map_err(invalid)?;
-        shared.extra = found.into_extra();
+        shared.extra = found.into_extra().map_err(invalid)?;
 
         let mut samples = vec![shared; questions.len()];
         let is_dialogue = samples.len() > 1;
@@ -94,7 +108,7 @@ impl Builder {
         let mut sample = Sample {
             id: found.label(Field::Id)?.unwrap_or_else(|| self.position.to_string()),
             hint: found.label(Field::Hint)?,
-            task: found.label(Field::Task)?.or_else(|| self.options.task.clone()),
+            task: found.label(Field::Task)?.or_else(|| self.options.default_task.clone()),
             category: found.label(Field::Category)?,
             scene: found.label(Field::Scene)?,
             ..Sample::default()
