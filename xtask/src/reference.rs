@@ -6,8 +6,12 @@ use xshell::{Shell, cmd};
 use crate::python;
 
 /// Each script, with the requirements that it runs under.
-const SCRIPTS: &[(&str, &str)] =
-    &[("tiny_models", "torch"), ("smolvlm", "torch"), ("embedders", "torch")];
+const SCRIPTS: &[(&str, &str)] = &[
+    ("tiny_models", "torch"),
+    ("smolvlm", "torch"),
+    ("embedders", "torch"),
+    ("dataset_fixtures", "tables"),
+];
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -3,7 +3,7 @@ use std::str::FromStr;
 
 use crate::error::{UnknownName, find_by_name};
 
-/// A layout of dataset files. All can be read; the first four can be written.
+/// A layout of dataset files. All can be read, and [some](Self::WRITABLE) written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
@@ -49,6 +49,9 @@ impl Format {
         Self::NuScenesQa,
         Self::VqaV2,
     ];
+
+    /// The formats that can be written.
+    pub const WRITABLE: &[Self] = &[Self::Jsonl, Self::Llava, Self::InternVl, Self::Csv];
 
     /// The name that the format prints as and is parsed from.
     pub fn name(self) -> &'static str {

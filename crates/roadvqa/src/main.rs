@@ -26,6 +26,7 @@ enum Command {
     Ask(commands::ask::Args),
     Index(commands::index::Args),
     Search(commands::search::Args),
+    Data(commands::data::Args),
 }
 
 fn main() -> ExitCode {
@@ -47,5 +48,6 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Ask(args) => args.run(),
         Command::Index(args) => args.run(),
         Command::Search(args) => args.run(),
+        Command::Data(args) => args.run(),
     }
 }

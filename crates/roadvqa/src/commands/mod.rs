@@ -1,5 +1,6 @@
 //! One module for each subcommand.
 
 pub(crate) mod ask;
+pub(crate) mod data;
 pub(crate) mod index;
 pub(crate) mod search;

@@ -1,6 +1,7 @@
 //! The binary, run as a user runs it.
 
 mod ask;
+mod data;
 mod documents;
 mod endpoint;
 mod index;
