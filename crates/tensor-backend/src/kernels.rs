@@ -40,10 +40,21 @@ pub trait Kernels: Send + Sync + 'static {
         residual + self.linear(input, layer, None)
     }
 
-    /// The activation of each row's first half, times its second half.
-    fn gate(&self, input: Rows<Self>, activation: Activation) -> Rows<Self> {
-        let half = input.dims()[1] / 2;
-        activation.apply(input.clone().narrow(1, 0, half)) * input.narrow(1, half, half)
+    /// `residual + block(input)`.
+    fn feed_forward(
+        &self,
+        input: Rows<Self>,
+        block: &FeedForward<Self::Linear>,
+        residual: Rows<Self>,
+    ) -> Rows<Self> {
+        let hidden = if block.gated {
+            let both = self.linear(input, &block.up, None);
+            let half = both.dims()[1] / 2;
+            block.activation.apply(both.clone().narrow(1, 0, half)) * both.narrow(1, half, half)
+        } else {
+            self.linear(input, &block.up, Some(block.activation))
+        };
+        self.linear_onto(hidden, &block.down, residual)
     }
 
     /// Normalises each row.
@@ -139,6 +150,27 @@ impl Activation {
             Self::GeluTanh => activation::gelu_approximate(input),
             Self::Silu => activation::silu(input),
         }
+    }
+}
+
+/// Two linear layers with an activation between them.
+#[derive(Clone, Debug)]
+pub struct FeedForward<Linear> {
+    pub(crate) up: Linear,
+    pub(crate) activation: Activation,
+    pub(crate) gated: bool,
+    pub(crate) down: Linear,
+}
+
+impl<Linear> FeedForward<Linear> {
+    /// `down(activation(up(x)))`.
+    pub fn new(up: Linear, activation: Activation, down: Linear) -> Self {
+        Self { up, activation, gated: false, down }
+    }
+
+    /// `down(activation(gate(x)) · up(x))`, where the outputs of `gate_up` are the gate's and then up's.
+    pub fn gated(gate_up: Linear, activation: Activation, down: Linear) -> Self {
+        Self { up: gate_up, activation, gated: true, down }
     }
 }
 

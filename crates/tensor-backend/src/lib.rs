@@ -20,5 +20,5 @@ mod kernels;
 mod plain;
 
 pub use cpu::{Cpu, Precision};
-pub use kernels::{Activation, Heads, Kernels, Norm, Rotation, Rows};
+pub use kernels::{Activation, FeedForward, Heads, Kernels, Norm, Rotation, Rows};
 pub use plain::{Plain, PlainCache, PlainLinear};

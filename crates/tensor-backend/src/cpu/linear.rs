@@ -6,10 +6,10 @@ use ndarray::parallel::prelude::*;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::isa::Isa;
-use super::math;
 use super::packed::{Format, PANEL, Packed};
 use super::product::{BLOCK_ROWS, Staging};
-use crate::Activation;
+use super::{math, rowwise};
+use crate::{Activation, FeedForward};
 
 /// The most panels in a task, so that its outputs are still in cache for the activation.
 const TASK_PANELS: usize = 4;
@@ -84,10 +84,10 @@ impl Linear {
             self.weight
         );
 
-        let block_rows = rows.div_ceil(rows.div_ceil(BLOCK_ROWS).max(1)).max(1);
+        let block_rows = block_rows(rows);
         let panels_a_thread =
             rows.div_ceil(block_rows) * columns.div_ceil(PANEL) / rayon::current_num_threads();
-        let task_panels = (panels_a_thread / 8).clamp(1, TASK_PANELS);
+        let task_panels = (panels_a_thread / 2).clamp(1, TASK_PANELS);
 
         let blocks = input.axis_chunks_iter(Axis(0), block_rows).into_par_iter();
         blocks.zip(out.axis_chunks_iter_mut(Axis(0), block_rows)).for_each_init(
@@ -106,4 +106,30 @@ impl Linear {
             },
         );
     }
+}
+
+/// Takes each block of rows through both layers, so that the wide activations between them stay in cache.
+pub(super) fn feed_forward(
+    isa: Isa,
+    input: ArrayView2<f32>,
+    block: &FeedForward<Linear>,
+    mut sum: ArrayViewMut2<f32>,
+) {
+    assert_eq!(input.nrows(), sum.nrows(), "the residual must have a row for each input");
+    let rows = block_rows(input.nrows());
+    let inputs = input.axis_chunks_iter(Axis(0), rows).into_par_iter();
+    inputs.zip(sum.axis_chunks_iter_mut(Axis(0), rows)).for_each(|(input, sum)| {
+        let mut hidden = block.up.apply(isa, input, (!block.gated).then_some(block.activation));
+        let hidden = if block.gated {
+            rowwise::gate(isa, &mut hidden, block.activation)
+        } else {
+            hidden.view()
+        };
+        block.down.add_to(isa, hidden, sum);
+    });
+}
+
+/// The size of the fewest equal blocks that cover `rows`.
+fn block_rows(rows: usize) -> usize {
+    rows.div_ceil(rows.div_ceil(BLOCK_ROWS).max(1)).max(1)
 }

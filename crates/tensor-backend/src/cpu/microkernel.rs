@@ -12,6 +12,20 @@ use super::packed::{Format, PANEL};
 
 /// The rows of a tile. With four vectors a row, its sums take 24 of 32 registers; with two, 12 of 16.
 const TILE_ROWS: usize = 6;
+/// Up to this many rows, a product is bound by memory rather than by arithmetic.
+const STREAMING_ROWS: usize = 3 * TILE_ROWS;
+/// How far ahead such a product fetches, in bytes.
+const STREAMING_DISTANCE: usize = 4096;
+const CACHE_LINE: usize = 64;
+
+/// A run of a panel's lines.
+#[derive(Clone, Copy)]
+pub(super) struct Rhs<'a> {
+    pub(super) lines: &'a [Line],
+    pub(super) format: Format,
+    /// The lines that will be multiplied next, to be brought into cache meanwhile.
+    pub(super) upcoming: &'a [Line],
+}
 
 /// The left-hand side of a product.
 #[derive(Clone, Copy)]
@@ -21,24 +35,17 @@ pub(super) enum Lhs<'a> {
     Bf16(ArrayView2<'a, u32>),
 }
 
-/// `out = lhs · panel`, or `out += lhs · panel`. `out` has at most a panel's columns.
-pub(super) fn multiply_panel(
-    isa: Isa,
-    lhs: Lhs,
-    panel: &[Line],
-    format: Format,
-    out: ArrayViewMut2<f32>,
-    add: bool,
-) {
-    match (lhs, format) {
+/// `out = lhs · rhs`, or `out += lhs · rhs`. `out` has at most a panel's columns.
+pub(super) fn multiply_panel(isa: Isa, lhs: Lhs, rhs: Rhs, out: ArrayViewMut2<f32>, add: bool) {
+    match (lhs, rhs.format) {
         (Lhs::F32(lhs), Format::F32) => {
-            isa.arch.dispatch(Product::<Exact>::new(lhs, panel, out, add))
+            isa.arch.dispatch(Product::<Exact>::new(lhs, rhs, out, add))
         }
         (Lhs::F32(lhs), Format::Bf16) => {
-            isa.arch.dispatch(Product::<Widening>::new(lhs, panel, out, add))
+            isa.arch.dispatch(Product::<Widening>::new(lhs, rhs, out, add))
         }
         #[cfg(target_arch = "x86_64")]
-        (Lhs::Bf16(lhs), Format::Bf16) => avx512_bf16::multiply(isa, lhs, panel, out, add),
+        (Lhs::Bf16(lhs), Format::Bf16) => avx512_bf16::multiply(isa, lhs, rhs, out, add),
         (Lhs::Bf16(_), _) => unreachable!("rows are narrowed only for bf16 products"),
     }
 }
@@ -50,6 +57,15 @@ pub(super) fn narrow(isa: Isa, values: &[f32], pairs: &mut [u32]) {
     #[cfg(target_arch = "x86_64")]
     unsafe {
         avx512_bf16::narrow(values, pairs);
+    }
+}
+
+#[inline(always)]
+fn prefetch(_address: *const u8) {
+    // SAFETY: a prefetch is a hint, and never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
     }
 }
 
@@ -99,6 +115,8 @@ struct Product<'a, A: Arithmetic> {
     lhs: *const A::Word,
     lhs_strides: [isize; 2],
     panel: &'a [Line],
+    upcoming: *const u8,
+    upcoming_stride: usize,
     out: *mut f32,
     out_strides: [isize; 2],
     rows: usize,
@@ -110,11 +128,11 @@ struct Product<'a, A: Arithmetic> {
 impl<'a, A: Arithmetic> Product<'a, A> {
     fn new<'l: 'a, 'o: 'a>(
         lhs: ArrayView2<'l, A::Word>,
-        panel: &'a [Line],
+        rhs: Rhs<'a>,
         mut out: ArrayViewMut2<'o, f32>,
         add: bool,
     ) -> Self {
-        let (rows, columns) = out.dim();
+        let ((rows, columns), panel) = (out.dim(), rhs.lines);
         assert!(
             lhs.dim() == (rows, panel.len() * A::WORDS_A_STEP) && columns <= PANEL,
             "the shapes do not multiply"
@@ -122,7 +140,25 @@ impl<'a, A: Arithmetic> Product<'a, A> {
         let (lhs_strides, out_strides) =
             ([lhs.strides()[0], lhs.strides()[1]], [out.strides()[0], out.strides()[1]]);
         let (lhs, out) = (lhs.as_ptr(), out.as_mut_ptr());
-        Self { lhs, lhs_strides, panel, out, out_strides, rows, columns, add, borrow: PhantomData }
+        let (upcoming, upcoming_stride) = match rhs.upcoming {
+            [] => (panel.as_ptr().cast(), 0),
+            lines => {
+                (lines.as_ptr().cast(), size_of::<Line>().div_ceil(rows.div_ceil(TILE_ROWS).max(1)))
+            }
+        };
+        Self {
+            lhs,
+            lhs_strides,
+            panel,
+            upcoming,
+            upcoming_stride,
+            out,
+            out_strides,
+            rows,
+            columns,
+            add,
+            borrow: PhantomData,
+        }
     }
 
     /// Covers `ROWS` rows with the widest tiles that the registers hold.
@@ -170,7 +206,18 @@ impl<'a, A: Arithmetic> Product<'a, A> {
         let [row_stride, depth_stride] = self.lhs_strides;
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
         let mut lhs = self.lhs.wrapping_offset(row as isize * row_stride);
+        let mut upcoming =
+            self.upcoming.wrapping_add(row / TILE_ROWS * self.panel.len() * self.upcoming_stride);
         for line in self.panel {
+            // Few rows wait on memory, and fetch just ahead. Many fetch the next panel, a little in each strip.
+            if self.rows <= STREAMING_ROWS {
+                for part in (0..size_of::<Line>()).step_by(CACHE_LINE) {
+                    prefetch(line.0.as_ptr().cast::<u8>().wrapping_add(STREAMING_DISTANCE + part));
+                }
+            } else {
+                prefetch(upcoming);
+                upcoming = upcoming.wrapping_add(self.upcoming_stride);
+            }
             for word in 0..A::WORDS_A_STEP {
                 let mut operands = [simd.splat_u32s(0); VECTORS];
                 for vector in 0..VECTORS {
@@ -296,7 +343,7 @@ mod avx512_bf16 {
     pub(super) fn multiply(
         isa: Isa,
         lhs: ArrayView2<u32>,
-        panel: &[Line],
+        rhs: Rhs,
         out: ArrayViewMut2<f32>,
         add: bool,
     ) {
@@ -304,7 +351,7 @@ mod avx512_bf16 {
             unreachable!("rows are narrowed only for bf16 products")
         };
         // SAFETY: the instructions were detected.
-        unsafe { run(simd, Product::new(lhs, panel, out, add)) }
+        unsafe { run(simd, Product::new(lhs, rhs, out, add)) }
     }
 
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512bf16")]

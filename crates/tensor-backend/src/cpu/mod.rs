@@ -19,7 +19,7 @@ mod views;
 use burn::backend::Flex;
 use burn::tensor::{Device, Tensor, TensorData};
 
-use crate::{Activation, Heads, Kernels, Norm, Rotation, Rows};
+use crate::{Activation, FeedForward, Heads, Kernels, Norm, Rotation, Rows};
 pub use attention::Cache;
 use isa::Isa;
 pub use linear::Linear;
@@ -101,8 +101,15 @@ impl Kernels for Cpu {
         views::update(residual, |sum| layer.add_to(self.isa, view(&views::dense(input)), sum))
     }
 
-    fn gate(&self, input: Rows<Self>, activation: Activation) -> Rows<Self> {
-        from_array(rowwise::gate(self.isa, view(&views::dense(input)), activation))
+    fn feed_forward(
+        &self,
+        input: Rows<Self>,
+        block: &FeedForward<Linear>,
+        residual: Rows<Self>,
+    ) -> Rows<Self> {
+        views::update(residual, |sum| {
+            linear::feed_forward(self.isa, view(&views::dense(input)), block, sum)
+        })
     }
 
     fn norm(&self, input: Rows<Self>, norm: &Norm<Flex>) -> Rows<Self> {

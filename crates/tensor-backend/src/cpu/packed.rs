@@ -80,6 +80,11 @@ impl Packed {
         &self.lines[index * steps..][..steps]
     }
 
+    /// Every line from this step of this panel on.
+    pub(super) fn lines_from(&self, panel: usize, step: usize) -> &[Line] {
+        self.lines.get(panel * self.format.steps(self.depth) + step..).unwrap_or_default()
+    }
+
     fn panel_mut(&mut self, index: usize) -> &mut [Line] {
         let steps = self.format.steps(self.depth);
         &mut self.lines[index * steps..][..steps]
@@ -108,14 +113,22 @@ impl Packed {
     #[inline(always)]
     pub(super) fn set_column(&mut self, column: usize, values: &[f32]) {
         let format = self.format;
-        let words =
-            self.panel_mut(column / PANEL).iter_mut().map(|line| &mut line.0[column % PANEL]);
-        match format {
-            Format::F32 => words.zip(values).for_each(|(word, value)| *word = value.to_bits()),
-            Format::Bf16 => words.zip(values.chunks(2)).for_each(|(word, pair)| {
-                *word = round_to_bf16(pair[0])
-                    | pair.get(1).map_or(0, |&high| round_to_bf16(high) << 16);
-            }),
+        let panel = self.panel_mut(column / PANEL);
+        if format == Format::F32 {
+            return panel
+                .iter_mut()
+                .zip(values)
+                .for_each(|(line, value)| line.0[column % PANEL] = value.to_bits());
+        }
+        // Rounding is kept apart from the scattered writes, so that it is vectorised.
+        for (lines, values) in panel.chunks_mut(PANEL / 2).zip(values.chunks(PANEL)) {
+            let mut halves = [0; PANEL];
+            halves
+                .iter_mut()
+                .zip(values)
+                .for_each(|(half, &value)| *half = round_to_bf16(value) as u16);
+            let pairs: [u32; PANEL / 2] = bytemuck::cast(halves);
+            lines.iter_mut().zip(pairs).for_each(|(line, pair)| line.0[column % PANEL] = pair);
         }
     }
 

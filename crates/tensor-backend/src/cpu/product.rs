@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Slice, s};
 
 use super::isa::Isa;
-use super::microkernel::{self, Lhs};
+use super::microkernel::{self, Lhs, Rhs};
 use super::packed::{Format, PANEL, Packed};
 
 /// The most steps of depth taken at once: 128 KiB of a panel.
@@ -46,15 +46,9 @@ pub fn matmul(
             rhs.axis_chunks_iter(Axis(1), PANEL).zip(out.axis_chunks_iter_mut(Axis(1), PANEL))
         {
             block.fill(rhs);
-            let panel = &block.panel(0)[..steps.len()];
-            microkernel::multiply_panel(
-                isa,
-                lhs,
-                panel,
-                Format::F32,
-                out,
-                accumulate || steps.start > 0,
-            );
+            let rhs =
+                Rhs { lines: &block.panel(0)[..steps.len()], format: Format::F32, upcoming: &[] };
+            microkernel::multiply_panel(isa, lhs, rhs, out, accumulate || steps.start > 0);
         }
     }
 }
@@ -85,18 +79,21 @@ impl Packed {
     ) {
         let words_a_step =
             if matches!((lhs, self.format), (Lhs::F32(_), Format::Bf16)) { 2 } else { 1 };
-        for steps in depth_blocks(lhs.words() / words_a_step) {
+        let total_steps = lhs.words() / words_a_step;
+        for steps in depth_blocks(total_steps) {
             let lhs = lhs.slice(Axis(1), steps.start * words_a_step..steps.end * words_a_step);
+            let end_panel = first_panel + out.ncols().div_ceil(PANEL);
             for (index, out) in (first_panel..).zip(out.axis_chunks_iter_mut(Axis(1), PANEL)) {
-                let panel = &self.panel(index)[steps.clone()];
-                microkernel::multiply_panel(
-                    isa,
-                    lhs,
-                    panel,
-                    self.format,
-                    out,
-                    add || steps.start > 0,
-                );
+                let upcoming = match index + 1 {
+                    next if next == end_panel && steps.end < total_steps => {
+                        self.lines_from(first_panel, steps.end)
+                    }
+                    next if next == end_panel => self.lines_from(next, 0),
+                    next => self.lines_from(next, steps.start),
+                };
+                let rhs =
+                    Rhs { lines: &self.panel(index)[steps.clone()], format: self.format, upcoming };
+                microkernel::multiply_panel(isa, lhs, rhs, out, add || steps.start > 0);
             }
         }
     }

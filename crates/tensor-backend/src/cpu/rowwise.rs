@@ -3,7 +3,7 @@
 //! They are plain loops, which the compiler vectorises once for each instruction set.
 
 use burn::backend::Flex;
-use ndarray::{Array2, ArrayView2, ArrayViewMut2};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, aview_mut1, s};
 use rayon::prelude::*;
 
 use super::isa::Isa;
@@ -38,24 +38,29 @@ pub(super) fn norm(isa: Isa, input: ArrayView2<f32>, norm: &Norm<Flex>) -> Array
     output
 }
 
-pub(super) fn gate(isa: Isa, input: ArrayView2<f32>, activation: Activation) -> Array2<f32> {
-    let half = input.ncols() / 2;
-    let mut output = Array2::zeros((input.nrows(), half));
+/// Overwrites each row's first half with its activation times the second half, and returns those halves.
+pub(super) fn gate(
+    isa: Isa,
+    rows: &mut Array2<f32>,
+    activation: Activation,
+) -> ArrayView2<'_, f32> {
+    let half = rows.ncols() / 2;
     for_each_row(
         isa,
-        output.view_mut(),
+        rows.view_mut(),
         #[inline(always)]
-        |index, out| {
-            let (gates, values) = row(input, index).split_at(half);
-            out.copy_from_slice(gates);
-            let as_matrix = ArrayViewMut2::from_shape((1, half), &mut *out).expect("it is one row");
-            math::shift_and_activate(isa, as_matrix, None, Some(activation));
-            for (out, value) in out.iter_mut().zip(values) {
-                *out *= value;
-            }
+        |_, row| {
+            let (gates, values) = row.split_at_mut(half);
+            math::shift_and_activate(
+                isa,
+                aview_mut1(gates).insert_axis(Axis(0)),
+                None,
+                Some(activation),
+            );
+            gates.iter_mut().zip(values).for_each(|(gate, value)| *gate *= *value);
         },
     );
-    output
+    rows.slice(s![.., ..half])
 }
 
 pub(super) fn rotate(isa: Isa, qkv: ArrayViewMut2<f32>, heads: Heads, rotation: &Rotation<Flex>) {
@@ -88,7 +93,7 @@ pub(super) fn rotate(isa: Isa, qkv: ArrayViewMut2<f32>, heads: Heads, rotation: 
 
 #[inline(always)]
 pub(super) fn row(matrix: ArrayView2<'_, f32>, index: usize) -> &[f32] {
-    matrix.index_axis_move(ndarray::Axis(0), index).to_slice().expect("rows are contiguous")
+    matrix.index_axis_move(Axis(0), index).to_slice().expect("rows are contiguous")
 }
 
 /// Visits the rows of a dense matrix in parallel. `visit` must be inlined to be vectorised.

@@ -46,6 +46,16 @@ fn assert_close(actual: Rows<Cpu>, expected: &Rows<Cpu>, tolerance: f32, cpu: Cp
     }
 }
 
+fn feed_forward<K: Kernels>(
+    kernels: &K,
+    [up, down]: [TensorData; 2],
+    activation: Activation,
+    gated: bool,
+) -> FeedForward<K::Linear> {
+    let new = if gated { FeedForward::gated } else { FeedForward::new };
+    new(kernels.load_linear(up, None), activation, kernels.load_linear(down, None))
+}
+
 fn activations() -> impl Strategy<Value = Activation> {
     prop::sample::select(vec![Activation::Gelu, Activation::GeluTanh, Activation::Silu])
 }
@@ -83,16 +93,37 @@ proptest! {
     }
 
     #[test]
-    fn gates_match_even_far_from_zero(
-        (rows, half) in (1..40usize, 1..70usize),
+    fn feed_forward_blocks_match(
+        rows in prop_oneof![1..8usize, 130..280usize],
+        (width, hidden) in (1..70usize, 1..140usize),
+        gated: bool,
+        activation in activations(),
+        seed: u64,
+    ) {
+        let shapes = [[if gated { 2 * hidden } else { hidden }, width], [width, hidden]];
+        let weights = shapes.map(|shape| random(shape, seed, (shape[1] as f32).sqrt().recip()).into_data());
+        let input = random([rows, width], seed ^ 1, 2.0);
+        let block = feed_forward(&plain(), weights.clone(), activation, gated);
+        let expected = plain().feed_forward(input.clone(), &block, input.clone());
+        for (cpu, tolerance) in variants() {
+            let block = feed_forward(&cpu, weights.clone(), activation, gated);
+            assert_close(cpu.feed_forward(input.clone(), &block, input.clone()), &expected, tolerance, cpu);
+        }
+    }
+
+    #[test]
+    fn activations_match_even_far_from_zero(
+        count in 1..70usize,
         scale in prop::sample::select(vec![4.0, 300.0]),
         activation in activations(),
         seed: u64,
     ) {
-        let input = Tensor::cat(vec![random([rows, half], seed, scale), random([rows, half], seed ^ 1, 2.0)], 1);
-        let expected = plain().gate(input.clone(), activation);
-        for (cpu, _) in variants() {
-            assert_close(cpu.gate(input.clone(), activation), &expected, 1e-5, cpu);
+        let input = random([1, count], seed, scale);
+        let expected = activation.apply(input.clone());
+        for (_, isa) in Isa::available() {
+            let cpu = Cpu::on(isa, Format::F32);
+            let identity = cpu.load_linear(Tensor::<Flex, 2>::eye(count, &cpu.device()).into_data(), None);
+            assert_close(cpu.linear(input.clone(), &identity, Some(activation)), &expected, 2e-6, cpu);
         }
     }
 

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use burn::tensor::{Tensor, TensorData};
 use rayon::prelude::*;
 use serde::Deserialize;
-use tensor_backend::{Activation, Heads, Kernels, Norm, Rotation, Rows};
+use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rotation, Rows};
 
 use super::{ActivationName, Embedding, Loader};
 use crate::LoadError;
@@ -86,7 +86,7 @@ pub(crate) struct Decoder<K: Kernels> {
     norm: Norm<K::Backend>,
     head: K::Linear,
     heads: Heads,
-    activation: Activation,
+
     frequencies: Vec<f32>,
 }
 
@@ -95,8 +95,7 @@ struct Layer<K: Kernels> {
     qkv_proj: K::Linear,
     o_proj: K::Linear,
     post_attention_layernorm: Norm<K::Backend>,
-    gate_up_proj: K::Linear,
-    down_proj: K::Linear,
+    mlp: FeedForward<K::Linear>,
 }
 
 /// What the decoder remembers of one sequence.
@@ -123,9 +122,11 @@ impl<K: Kernels> Layer<K> {
                 width,
                 config.rms_norm_eps,
             )?,
-            gate_up_proj: mlp
-                .fused_linear(&[("gate_proj", hidden), ("up_proj", hidden)], &[width])?,
-            down_proj: mlp.linear("down_proj", hidden, width)?,
+            mlp: FeedForward::gated(
+                mlp.fused_linear(&[("gate_proj", hidden), ("up_proj", hidden)], &[width])?,
+                config.hidden_act.into(),
+                mlp.linear("down_proj", hidden, width)?,
+            ),
         })
     }
 }
@@ -159,7 +160,7 @@ impl<K: Kernels> Decoder<K> {
             norm: body.rms_norm("norm", width, config.rms_norm_eps)?,
             head: head?,
             heads: config.heads(),
-            activation: config.hidden_act.into(),
+
             frequencies: config.frequencies(),
         })
     }
@@ -201,14 +202,9 @@ impl<K: Kernels> Decoder<K> {
             let attended = kernels.attend_causal(kernels.rotate(qkv, self.heads, &rotation), cache);
             hidden = kernels.linear_onto(attended, &layer.o_proj, hidden);
 
-            let gate_up = kernels.linear(
+            hidden = kernels.feed_forward(
                 kernels.norm(hidden.clone(), &layer.post_attention_layernorm),
-                &layer.gate_up_proj,
-                None,
-            );
-            hidden = kernels.linear_onto(
-                kernels.gate(gate_up, self.activation),
-                &layer.down_proj,
+                &layer.mlp,
                 hidden,
             );
         }

@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use burn::tensor::Tensor;
 use rayon::prelude::*;
 use serde::Deserialize;
-use tensor_backend::{Activation, Heads, Kernels, Norm, Rows};
+use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rows};
 
 use super::{ActivationName, Loader};
 use crate::LoadError;
@@ -53,7 +53,7 @@ pub(crate) struct BlockNames {
 pub(crate) struct Encoder<K: Kernels> {
     blocks: Vec<Block<K>>,
     heads: Heads,
-    activation: Activation,
+
     norm_first: bool,
 }
 
@@ -61,8 +61,7 @@ struct Block<K: Kernels> {
     qkv: K::Linear,
     attention_output: K::Linear,
     attention_norm: Norm<K::Backend>,
-    up: K::Linear,
-    down: K::Linear,
+    feed_forward: FeedForward<K::Linear>,
     feed_forward_norm: Norm<K::Backend>,
 }
 
@@ -94,8 +93,11 @@ impl<K: Kernels> Encoder<K> {
                     width,
                     config.layer_norm_eps,
                 )?,
-                up: block.linear(names.up, width, hidden)?,
-                down: block.linear(names.down, hidden, width)?,
+                feed_forward: FeedForward::new(
+                    block.linear(names.up, width, hidden)?,
+                    config.hidden_act.into(),
+                    block.linear(names.down, hidden, width)?,
+                ),
                 feed_forward_norm: block.layer_norm(
                     names.feed_forward_norm,
                     width,
@@ -107,12 +109,7 @@ impl<K: Kernels> Encoder<K> {
             .into_par_iter()
             .map(load)
             .collect::<Result<_, LoadError>>()?;
-        Ok(Self {
-            blocks,
-            heads,
-            activation: config.hidden_act.into(),
-            norm_first: names.norm_first,
-        })
+        Ok(Self { blocks, heads, norm_first: names.norm_first })
     }
 
     /// `[tokens, width]` to the same, for sequences of these lengths that follow one another.
@@ -124,40 +121,34 @@ impl<K: Kernels> Encoder<K> {
         bias: Option<&Tensor<K::Backend, 3>>,
     ) -> Rows<K> {
         for block in &self.blocks {
-            state = self.residual(
-                kernels,
-                state,
-                &block.attention_norm,
-                &block.attention_output,
-                |input| {
-                    kernels.attend(
-                        kernels.linear(input, &block.qkv, None),
-                        self.heads,
-                        lengths,
-                        bias,
-                    )
-                },
-            );
-            state = self.residual(kernels, state, &block.feed_forward_norm, &block.down, |input| {
-                kernels.linear(input, &block.up, Some(self.activation))
+            state = self.with_norm(kernels, state, &block.attention_norm, |input, residual| {
+                let attended = kernels.attend(
+                    kernels.linear(input, &block.qkv, None),
+                    self.heads,
+                    lengths,
+                    bias,
+                );
+                kernels.linear_onto(attended, &block.attention_output, residual)
+            });
+            state = self.with_norm(kernels, state, &block.feed_forward_norm, |input, residual| {
+                kernels.feed_forward(input, &block.feed_forward, residual)
             });
         }
         state
     }
 
-    /// Adds `output(branch(state))` to the state, with the norm where the family has it.
-    fn residual(
+    /// Runs a branch that adds to its residual, with the norm where the family has it.
+    fn with_norm(
         &self,
         kernels: &K,
         state: Rows<K>,
         norm: &Norm<K::Backend>,
-        output: &K::Linear,
-        branch: impl FnOnce(Rows<K>) -> Rows<K>,
+        branch: impl FnOnce(Rows<K>, Rows<K>) -> Rows<K>,
     ) -> Rows<K> {
         if self.norm_first {
-            kernels.linear_onto(branch(kernels.norm(state.clone(), norm)), output, state)
+            branch(kernels.norm(state.clone(), norm), state)
         } else {
-            kernels.norm(kernels.linear_onto(branch(state.clone()), output, state), norm)
+            kernels.norm(branch(state.clone(), state), norm)
         }
     }
 }
