@@ -78,4 +78,13 @@ impl<'a> Vocabulary<'a> {
             (self.spellings.len() - 1) as Word
         })
     }
+
+    pub(crate) fn get(&self, spelling: &str) -> Option<Word> {
+        self.numbers.get(spelling).copied()
+    }
+
+    /// Each word's spelling, by its number.
+    pub(crate) fn spellings(&self) -> &[&'a str] {
+        &self.spellings
+    }
 }

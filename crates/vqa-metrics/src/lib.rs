@@ -26,16 +26,22 @@ mod corpus;
 mod error;
 mod item;
 mod judge;
+mod meteor;
+mod meteor_nltk;
 mod metric;
 mod ngrams;
+mod porter;
 mod ptb;
+mod read;
 mod rouge;
 mod scores;
 mod scoring;
 mod semscore;
 mod series;
+mod spice;
 mod tables;
 mod vqa;
+mod warning;
 
 pub use bootstrap::{Bootstrap, Comparison, Interval};
 pub use choice::{ChoiceAccuracy, choice_accuracy, read_letters, safedrive_score};
@@ -43,10 +49,12 @@ pub use error::Error;
 pub use item::{Id, Item};
 pub use metric::Metric;
 pub use ptb::ptb_tokens;
-pub use scores::{Scores, Warning};
+pub use read::{pair_with, read_coco, read_items};
+pub use scores::Scores;
 pub use scoring::{OnProgress, Progress, ScoreOptions, score};
 pub use series::Series;
 pub use tables::TableOptions;
+pub use warning::Warning;
 
 /// The embedding model that SemScore is defined with.
 pub const SEMSCORE_MODEL: &str = "sentence-transformers/all-mpnet-base-v2";

@@ -1,19 +1,18 @@
 //! From items to scores: prepares the texts once and runs the metrics asked for.
 
 use std::cell::LazyCell;
+use std::iter::zip;
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use vlm_api::{Embedder, Vlm};
 
 use crate::Metric::{self, *};
 use crate::corpus::Texts;
+use crate::tables::{Paraphrases, Synsets, WordNet};
 use crate::{Error, Item, Scores, Series, TableOptions, Warning};
-use crate::{bleu, cider, item, judge, ptb_tokens, rouge, semscore, vqa};
-
-/// Below this many items, CIDEr's word weights are mostly noise.
-const TINY_CORPUS: usize = 30;
+use crate::{
+    bleu, cider, item, judge, meteor, meteor_nltk, ptb_tokens, rouge, semscore, spice, vqa, warning,
+};
 
 /// What to compute, and with what.
 #[derive(Clone)]
@@ -49,11 +48,11 @@ impl ScoreOptions<'_> {
         Self { metrics: metrics.into(), ..self }
     }
 
-    fn wants(&self, metric: Metric) -> bool {
+    pub(crate) fn wants(&self, metric: Metric) -> bool {
         self.metrics.contains(&metric)
     }
 
-    fn wanted(&self, among: &[Metric]) -> Vec<Metric> {
+    pub(crate) fn wanted(&self, among: &[Metric]) -> Vec<Metric> {
         among.iter().copied().filter(|&metric| self.wants(metric)).collect()
     }
 }
@@ -86,7 +85,7 @@ pub fn score(
     on_progress: OnProgress,
 ) -> Result<Scores, Error> {
     check(items, options)?;
-    let mut scores = Scores { warnings: warnings(items, options), ..Scores::default() };
+    let mut scores = Scores { warnings: warning::about(items, options), ..Scores::default() };
     score_words(items, options, &mut scores, on_progress)?;
 
     if let Some(embedder) = options.embedder.filter(|_| options.wants(SemScore)) {
@@ -130,58 +129,82 @@ fn score_words(
     scores: &mut Scores,
     on_progress: OnProgress,
 ) -> Result<(), Error> {
+    let Tables { wordnet, synsets, paraphrases } = Tables::load(options, scores, on_progress)?;
     let tokens = LazyCell::new(|| Texts::new(items, ptb_tokens));
     let corpus = LazyCell::new(|| tokens.split(str::split_whitespace));
 
-    let families: [(&[Metric], &dyn Fn() -> Vec<Series>); 6] = [
-        (&[ExactMatch], &|| {
-            vec![corpus.series(|pair| pair.references.contains(&pair.candidate).into())]
-        }),
-        (&Metric::BLEU, &|| bleu::bleu(&corpus).into()),
-        (&[RougeL], &|| vec![rouge::rouge_l(&tokens)]),
-        (&[Cider], &|| vec![cider::cider(&corpus)]),
-        (&Metric::ROUGE_F, &|| rouge::rouge_f(items).into()),
-        (&[VqaAccuracy], &|| {
-            let answers = Texts::new(items, vqa::normalize);
-            vec![answers.items().map(|(ours, right)| vqa::soft_accuracy(ours, right)).collect()]
-        }),
-    ];
-    for (done, (metrics, compute)) in families.iter().enumerate() {
-        on_progress(Progress::new("Scoring", done, families.len()));
-        if !options.wanted(metrics).is_empty() {
-            let computed = metrics.iter().copied().zip(compute());
-            scores.series.extend(computed.filter(|&(metric, _)| options.wants(metric)));
-        }
+    let metrics = options.wanted(Metric::ALL);
+    let metrics: Vec<_> =
+        metrics.iter().filter(|metric| ![SemScore, GptScore].contains(metric)).collect();
+    for (done, &&metric) in metrics.iter().enumerate() {
+        on_progress(Progress::new("Scoring", done, metrics.len()));
+        let computed: Vec<(Metric, Series)> = match metric {
+            // It came with the first of its family.
+            _ if scores.series.contains_key(&metric) => continue,
+            Bleu1 | Bleu2 | Bleu3 | Bleu4 => zip(Metric::BLEU, bleu::bleu(&corpus)).collect(),
+            Rouge1F | Rouge2F | RougeLF => zip(Metric::ROUGE_F, rouge::rouge_f(items)).collect(),
+            ExactMatch => vec![(
+                metric,
+                corpus.series(|pair| pair.references.contains(&pair.candidate).into()),
+            )],
+            RougeL => vec![(metric, rouge::rouge_l(&tokens))],
+            Cider => vec![(metric, cider::cider(&corpus))],
+            Meteor => vec![(
+                metric,
+                meteor::meteor(items, &tokens, synsets.as_ref(), paraphrases.as_ref())?,
+            )],
+            MeteorNltk => vec![(metric, meteor_nltk::meteor_nltk(&corpus, wordnet.as_ref())?)],
+            SpiceApprox => vec![(metric, spice::spice_approx(items, wordnet.as_ref())?)],
+            VqaAccuracy => vec![(metric, vqa::vqa_accuracy(items))],
+            SemScore | GptScore => continue,
+        };
+        scores.series.extend(computed.into_iter().filter(|&(metric, _)| options.wants(metric)));
     }
-    on_progress(Progress::new("Scoring", families.len(), families.len()));
+    on_progress(Progress::new("Scoring", metrics.len(), metrics.len()));
     Ok(())
 }
 
-fn warnings(items: &[Item], options: &ScoreOptions) -> Vec<Warning> {
-    static SCRIPTS: LazyLock<[Regex; 2]> = LazyLock::new(|| {
-        [r"[\p{L}--\p{Latin}--\p{Common}]", r"[\p{Han}\p{Hiragana}\p{Katakana}]"]
-            .map(|class| Regex::new(class).expect("the pattern is valid"))
-    });
-    let written_in = |script: usize| {
-        let has_it = |text: &str| !text.is_ascii() && SCRIPTS[script].is_match(text);
-        items.iter().filter(|item| item.texts().any(has_it)).count()
-    };
-    let mut warnings = Vec::new();
-    if options.wants(Cider) && items.len() < TINY_CORPUS {
-        warnings.push(Warning::TinyCorpus { items: items.len() });
+/// The tables that the chosen metrics need and that could be had.
+#[derive(Default)]
+struct Tables {
+    wordnet: Option<WordNet>,
+    synsets: Option<Synsets>,
+    paraphrases: Option<Paraphrases>,
+}
+
+impl Tables {
+    /// Notes in `scores` which stages will run, and why others will not.
+    fn load(
+        options: &ScoreOptions,
+        scores: &mut Scores,
+        on_progress: OnProgress,
+    ) -> Result<Self, Error> {
+        let mut tables = Self::default();
+        let mut warn = |metrics: &[Metric], reason| {
+            let warning = Warning::TableMissing { metrics: metrics.to_vec(), reason };
+            if !scores.warnings.contains(&warning) {
+                scores.warnings.push(warning);
+            }
+        };
+        if options.wants(Meteor) {
+            let (synsets, paraphrases) = options.tables.meteor(on_progress)?;
+            tables.synsets = synsets.map_err(|reason| warn(&[Meteor], reason)).ok();
+            tables.paraphrases = paraphrases.map_err(|reason| warn(&[Meteor], reason)).ok();
+        }
+        let users = options.wanted(&[MeteorNltk, SpiceApprox]);
+        if !users.is_empty() {
+            let wordnet = options.tables.wordnet(on_progress)?;
+            tables.wordnet = wordnet.map_err(|reason| warn(&users, reason)).ok();
+        }
+        let methods = [
+            (
+                Meteor,
+                meteor::describe_stages(tables.synsets.is_some(), tables.paraphrases.is_some()),
+            ),
+            (MeteorNltk, meteor::describe_stages(tables.wordnet.is_some(), false)),
+            (SpiceApprox, spice::describe(tables.wordnet.is_some())),
+        ];
+        scores.methods.extend(methods.into_iter().filter(|&(metric, _)| options.wants(metric)));
+        Ok(tables)
     }
-    let (metrics, count) = (options.wanted(&Metric::ROUGE_F), written_in(0));
-    if count > 0 && !metrics.is_empty() {
-        warnings.push(Warning::ScriptIgnored { metrics, items: count });
-    }
-    let by_word = [Bleu1, Bleu2, Bleu3, Bleu4, RougeL, MeteorNltk, Cider, SpiceApprox];
-    let (metrics, count) = (options.wanted(&by_word), written_in(1));
-    if count > 0 && !metrics.is_empty() {
-        warnings.push(Warning::Unsegmented { metrics, items: count });
-    }
-    let count = items.iter().filter(|item| item.references.len() < 4).count();
-    if count > 0 && options.wants(VqaAccuracy) {
-        warnings.push(Warning::FewReferences { items: count });
-    }
-    warnings
 }

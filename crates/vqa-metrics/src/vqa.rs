@@ -1,5 +1,8 @@
 //! VQAv2's soft accuracy.
 
+use crate::corpus::Texts;
+use crate::{Item, Series};
+
 const PUNCTUATION: &str = ";/[]\"{}()=+\\_-><@`,?!";
 const NUMBERS: [&str; 11] =
     ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"];
@@ -12,8 +15,13 @@ const CONTRACTIONS: &str = "ain't aren't can't could've couldn't didn't doesn't 
     what've when's where'd where's where've who'd who'll who's who've why'll why're why's won't \
     would've wouldn't y'all you'd you'll you're you've";
 
+pub(crate) fn vqa_accuracy(items: &[Item]) -> Series {
+    let answers = Texts::new(items, normalize);
+    answers.items().map(|(candidate, references)| soft_accuracy(candidate, references)).collect()
+}
+
 /// The mean of min(1, matches / 3), leaving each reference out in turn.
-pub(crate) fn soft_accuracy(candidate: &str, references: &[String]) -> f64 {
+fn soft_accuracy(candidate: &str, references: &[String]) -> f64 {
     let matches = references.iter().filter(|reference| *reference == candidate).count();
     let credit = |matches: usize| (matches as f64 / 3.0).min(1.0);
     let without_a_match = matches as f64 * credit(matches.saturating_sub(1));
@@ -22,7 +30,7 @@ pub(crate) fn soft_accuracy(candidate: &str, references: &[String]) -> f64 {
 }
 
 /// Lowercases, drops punctuation and articles, and writes small numbers in digits.
-pub(crate) fn normalize(answer: &str) -> String {
+fn normalize(answer: &str) -> String {
     let answer = answer.replace(['\n', '\t'], " ");
     let plain = strip_punctuation(answer.trim()).to_lowercase();
     let words = plain.split_whitespace().filter(|word| !matches!(*word, "a" | "an" | "the"));

@@ -35,8 +35,9 @@ impl Rule {
     }
 }
 
-/// Java reads UTF-16, where a character beyond this plane is no letter.
-const LETTER: &str = r"[\p{L}&&\p{Age=6.1}&&[\x00-\x{FFFF}]]";
+/// Letters as Unicode 6.1 had them. Java reads UTF-16, so none lies beyond U+FFFF.
+const LETTER: &str =
+    r"[\p{L}\u1885\u1886&&\p{Age=6.1}&&[\x00-\uFFFF]--[\u19B0-\u19C0\u19C8\u19C9\u1CF2\u1CF3]]";
 const DIGIT: &str = r"[\d&&\p{Age=6.1}&&[\x00-\x{FFFF}]]";
 /// The soft hyphen, and the accents and vowel signs that count as letters within a word.
 const MARK: &str = concat!(
@@ -68,7 +69,7 @@ const ABBREVIATIONS: &str = "(?i:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec\
     |mon|tues?|wed|thu|thurs|fri\
     |ala|ariz|calif|colo|conn|ct|dak|fla|ga|ind|kans?|ky|md|mich|minn|mo|mont|neb|nev|okla|penn\
     |tenn|va|vt|wisc?|wyo\
-    |inc|cos?|corp|pp?t[ye]s?|ltd|plc|rt|bancorp|bhd|assn|univ|intl|sys\
+    |inc|cos?|corp|pp?t(?-i:[ye])s?|ltd|plc|rt|bancorp|bhd|assn|univ|intl|sys\
     |tel|est|ext|sq|jr|sr|bros|(?:ed|ph)\\.d|blvd|rd|esq|etc|al|seq|bldg)\
     |A(?i:z|rk)|D(?i:el)|I(?i:ll)|L(?i:a)|M(?i:ass|iss)|O(?i:re)|P(?i:a)|T(?i:ex)|W(?i:ash)";
 /// Abbreviations that lead into a name.
@@ -183,10 +184,11 @@ fn numbers() -> Vec<Rule> {
 
 fn abbreviations() -> Vec<Rule> {
     let fixed = r"(?i:-[lr][rcs]b-|c\.d\.s|pro-|anti-|s&(?:amp;)?(?:p-500|ls))";
-    let name = format!("[{LETTER}{DIGIT}]+");
+    let name = format!("(?:{}|{DIGIT})+", letter());
     vec![
         rule(format!("{fixed}|(?i:cap{APOSTROPHE}n|c{APOSTROPHE}est)"), Ampersands),
         rule(format!(r"{COUNTERS}\."), Keep).before(format!("{BLANK}?{DIGIT}")),
+        rule(r"(?i:pt[ey])\.", Keep).before(format!("{SPACE}(?i:ltd|lim)")),
         rule(format!(r"(?:{ABBREVIATIONS})\."), Keep).before("(?s:..)"),
         rule("[A-Za-z]", Keep).before(format!(r"\.{BLANK}+(?:{OPENERS}|{}){BLANK}", tag())),
         rule(format!(r"(?:[A-Za-z]|{TITLES}|{ACRONYM})\."), Keep),

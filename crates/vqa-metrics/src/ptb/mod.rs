@@ -36,7 +36,7 @@ pub fn ptb_tokens(text: &str) -> String {
         }
         tokens.push_str(&token);
     });
-    tokens.to_lowercase()
+    tokens.trim_end().to_lowercase()
 }
 
 /// Joins with spaces the lines that Python's `splitlines` finds.
