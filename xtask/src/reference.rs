@@ -11,6 +11,8 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("smolvlm", "torch"),
     ("embedders", "torch"),
     ("dataset_fixtures", "tables"),
+    ("metrics", "metrics"),
+    ("semscore", "torch"),
 ];
 
 #[derive(clap::Args)]

@@ -27,6 +27,7 @@ enum Command {
     Index(commands::index::Args),
     Search(commands::search::Args),
     Data(commands::data::Args),
+    Score(commands::score::Args),
 }
 
 fn main() -> ExitCode {
@@ -49,5 +50,6 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Index(args) => args.run(),
         Command::Search(args) => args.run(),
         Command::Data(args) => args.run(),
+        Command::Score(args) => args.run(),
     }
 }

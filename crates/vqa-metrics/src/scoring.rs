@@ -136,8 +136,10 @@ fn score_words(
     let metrics = options.wanted(Metric::ALL);
     let metrics: Vec<_> =
         metrics.iter().filter(|metric| ![SemScore, GptScore].contains(metric)).collect();
+    // The first step is to tokenise.
+    let steps = metrics.len() + 1;
     for (done, &&metric) in metrics.iter().enumerate() {
-        on_progress(Progress::new("Scoring", done, metrics.len()));
+        on_progress(Progress::new("Scoring", done, steps));
         let computed: Vec<(Metric, Series)> = match metric {
             // It came with the first of its family.
             _ if scores.series.contains_key(&metric) => continue,
@@ -160,7 +162,7 @@ fn score_words(
         };
         scores.series.extend(computed.into_iter().filter(|&(metric, _)| options.wants(metric)));
     }
-    on_progress(Progress::new("Scoring", metrics.len(), metrics.len()));
+    on_progress(Progress::new("Scoring", steps, steps));
     Ok(())
 }
 

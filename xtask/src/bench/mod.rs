@@ -1,6 +1,7 @@
 //! Benchmarks that run a peer in turn with us, and print the ratios.
 
 mod inference;
+mod metrics;
 mod process;
 
 use serde::Serialize;
@@ -18,6 +19,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Suite {
     Inference(inference::Args),
+    Metrics(metrics::Args),
 }
 
 /// One measure of one case, for us and for a peer.
@@ -63,6 +65,7 @@ impl Args {
     pub(crate) fn run(self, shell: &Shell) -> anyhow::Result<()> {
         let comparisons = match self.suite {
             Suite::Inference(args) => args.run(shell)?,
+            Suite::Metrics(args) => args.run(shell)?,
         };
         if !self.json {
             println!(

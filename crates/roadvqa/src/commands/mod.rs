@@ -3,4 +3,5 @@
 pub(crate) mod ask;
 pub(crate) mod data;
 pub(crate) mod index;
+pub(crate) mod score;
 pub(crate) mod search;

@@ -7,6 +7,7 @@ mod endpoint;
 mod index;
 #[path = "../../../vlm-openai/tests/server/mock.rs"]
 mod mock;
+mod score;
 mod search;
 
 use std::path::{Path, PathBuf};

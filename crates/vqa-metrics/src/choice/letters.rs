@@ -29,11 +29,11 @@ patterns! {
     NEGATION_AFTER = r"(?i)^[\s.):-]*(?:(?:is|are|seems?|would be)(?:\s+(?:also|clearly))?\s+(?:not|wrong|incorrect|false|invalid|unsafe)\b|(?:isn|aren|doesn)['’]t|does not|(?:is|are|can be) (?:ruled out|eliminated|excluded)|wrong\s*(?:[.,]|$)|incorrect\s*(?:[.,]|$)|错误|不正确|不对)";
     /// As in "A40", "U-turn" and "a.m."
     WORD_GOES_ON = r"^(?:-?[A-Za-z0-9]|\.[a-z]\.)";
+    /// What stands before a label that adds to a list, rather than explains it.
+    JOINER = r"(?:^|\band|[;&/、和])\s*$";
+    EXPLAINS = r"\b(?:because|since|as|whereas|while|option|but)\b";
     SENTENCE_END = r"[^\s.]{2}[.!?]\s|。|\b(?:because|since|whereas|while)\b";
 }
-
-/// How far back, in characters, a negation may start.
-const NEGATION_REACH: usize = 40;
 
 /// The offered letters that a reply chooses, in alphabetical order; none if it cannot be read.
 ///
@@ -65,7 +65,7 @@ pub fn read_letters(reply: &str, options: &[impl AsRef<str>]) -> Vec<char> {
         .or_else(|| reader.after_last(&DECLARED, reply))
         .or_else(|| reader.only_labels(reply))
         .or_else(|| reader.opening(reply))
-        .or_else(|| reader.marked(reply))
+        .or_else(|| reader.marked(reply, |_| true))
         .or_else(|| reader.by_text(reply))
         .unwrap_or_default();
     letters.sort_unstable();
@@ -121,10 +121,14 @@ impl Reader {
             let is_set_off = rest.trim_start().starts_with(['.', ',', ':', '-', '–', '—', '('])
                 && !rest.starts_with('-')
                 || CONNECTIVE.is_match(rest.trim_start());
-            let mut found = self.marked(sentence).filter(|_| is_marked).unwrap_or_default();
+            let mut found = Vec::new();
+            if is_marked {
+                found = self.marked(sentence, |before| JOINER.is_match(before)).unwrap_or_default();
+            }
             if letters.is_empty() && is_set_off {
                 found.extend(listed);
             }
+            found.extend(self.quoted_after(&found, line));
             // A list that starts over is the explanation going through the options.
             if found.is_empty() || found.iter().min() <= letters.iter().max() {
                 break;
@@ -134,7 +138,25 @@ impl Reader {
         self.offered(letters)
     }
 
-    fn marked(&self, text: &str) -> Option<Vec<char>> {
+    /// Later options that a line gives by label and text, as the C of "A. Stop, C. Signal".
+    fn quoted_after(&self, letters: &[char], line: &str) -> Vec<char> {
+        let Some(&first) = letters.first() else { return Vec::new() };
+        let line = words(line);
+        let quoted = self.options.iter().filter(|&&(letter, ref text)| {
+            let place = line.find(&format!(" {}{text}", letter.to_ascii_lowercase()));
+            letter > first
+                && text.len() > 1
+                && place.is_some_and(|at| {
+                    !is_negated(&line[..at])
+                        && !EXPLAINS.is_match(&line[..at])
+                        && !NEGATION_AFTER.is_match(&line[at + 2 + text.len()..])
+                })
+        });
+        quoted.map(|&(letter, _)| letter).collect()
+    }
+
+    /// The marked labels that are not negated, and for which the text before them `counts`.
+    fn marked(&self, text: &str, counts: impl Fn(&str) -> bool) -> Option<Vec<char>> {
         let mut letters = Vec::new();
         for found in MARKED.captures_iter(text) {
             let whole = found.get(0)?;
@@ -143,7 +165,7 @@ impl Reader {
             let negated = is_negated(&text[..whole.start()])
                 || NEGATION_AFTER.is_match(&text[whole.end()..])
                 || NEGATION_AFTER.is_match(rest);
-            if !negated {
+            if !negated && counts(last_words(&text[..whole.start()])) {
                 letters.extend(listed);
             }
         }
@@ -227,8 +249,12 @@ impl Reader {
 }
 
 fn is_negated(before: &str) -> bool {
-    let start = before.char_indices().rev().nth(NEGATION_REACH).map_or(0, |(at, _)| at);
-    NEGATION_BEFORE.is_match(&before[start..])
+    NEGATION_BEFORE.is_match(last_words(before))
+}
+
+/// Enough of the end of a text to hold a negation. More would make long replies quadratic.
+fn last_words(text: &str) -> &str {
+    &text[text.floor_char_boundary(text.len().saturating_sub(60))..]
 }
 
 /// Lowercase words between spaces, so that `contains` matches whole words. Chinese has no spaces,

@@ -65,6 +65,10 @@ fn a_letter_stated_first_survives_a_long_explanation() {
         ("B. Give way. Option A ignores the cyclist, and option C crosses her path.", "B"),
         ("B. Give way\n\nWhy:\nA. This ignores the cyclist.\nC. This crosses her path.", "B"),
         ("C, because option A is too risky.", "C"),
+        ("B. A driver must go, as option C would block the junction.", "B"),
+        ("B. Give way, not C. Turn left", "B"),
+        ("A. Speed up, C. Turn left", "AC"),
+        ("(A) Speed up and (C) Turn left", "AC"),
         ("(B) Give way, since (A) would be reckless.", "B"),
         ("A. Speed up\nC. Turn left", "AC"),
     ]);
