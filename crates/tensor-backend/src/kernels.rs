@@ -106,6 +106,9 @@ pub trait Kernels: Send + Sync + 'static {
 
     /// Adds the keys and values to the cache, and lets each token attend to itself and all before it.
     fn attend_causal(&self, qkv: Rows<Self>, cache: &mut Self::Cache) -> Rows<Self>;
+
+    /// Forgets all but the cache's first `length` tokens.
+    fn truncate(&self, cache: &mut Self::Cache, length: usize);
 }
 
 /// How a `qkv` row divides: all the query heads, then the key heads, then the value heads.

@@ -15,10 +15,16 @@
 //! assert_eq!(output.into_data().to_vec::<f32>().unwrap(), [3.0, 7.0]);
 //! ```
 
+pub mod autodiff;
 pub mod cpu;
+pub mod flex;
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+pub mod gpu;
 mod kernels;
 mod plain;
+mod primitive;
 
 pub use cpu::{Cpu, Precision};
 pub use kernels::{Activation, FeedForward, Heads, Kernels, Norm, Rotation, Rows};
 pub use plain::{Plain, PlainCache, PlainLinear};
+pub use primitive::{from_primitive, into_primitive};

@@ -105,6 +105,10 @@ impl<B: Backend> Kernels for Plain<B> {
         let bias = future.mul_scalar(f32::MIN).unsqueeze();
         attention(queries, cache.rows.clone().narrow(0, 0, cache.length), cache.heads, Some(bias))
     }
+
+    fn truncate(&self, cache: &mut Self::Cache, length: usize) {
+        cache.length = cache.length.min(length);
+    }
 }
 
 fn split_off_queries<B: Backend>(qkv: Tensor<B, 2>, heads: Heads) -> (Tensor<B, 2>, Tensor<B, 2>) {

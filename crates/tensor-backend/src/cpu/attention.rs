@@ -30,6 +30,10 @@ impl Cache {
         }
     }
 
+    pub(super) fn truncate(&mut self, length: usize) {
+        self.memories.iter_mut().for_each(|memory| memory.length = memory.length.min(length));
+    }
+
     pub(super) fn attend(&mut self, isa: Isa, qkv: ArrayView2<f32>) -> Array2<f32> {
         let heads = self.heads;
         let mut output = new_output(qkv, heads);

@@ -11,6 +11,7 @@ mod math;
 mod microkernel;
 mod packed;
 mod product;
+mod recycled;
 mod rowwise;
 #[cfg(test)]
 mod tests;
@@ -27,6 +28,7 @@ pub use math::{exp_and_sum, max};
 use packed::Format;
 pub use packed::Packed;
 pub use product::matmul;
+pub use recycled::Recycled;
 use views::{from_array, view};
 
 /// The number format of weights and products. Sums are always kept in f32.
@@ -143,5 +145,9 @@ impl Kernels for Cpu {
 
     fn attend_causal(&self, qkv: Rows<Self>, cache: &mut Cache) -> Rows<Self> {
         from_array(cache.attend(self.isa, view(&views::dense(qkv))))
+    }
+
+    fn truncate(&self, cache: &mut Cache, length: usize) {
+        cache.truncate(length);
     }
 }

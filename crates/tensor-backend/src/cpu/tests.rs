@@ -174,6 +174,9 @@ proptest! {
         let expected = plain().attend_causal(qkv.clone(), &mut plain().cache(heads, tokens));
         for (cpu, tolerance) in variants() {
             let mut cache = cpu.cache(heads, tokens);
+            // What was forgotten must leave no trace.
+            cpu.attend_causal(random(qkv.dims(), seed ^ 1, 9.0), &mut cache);
+            cpu.truncate(&mut cache, 0);
             let parts = qkv.clone().split_with_sizes(steps.clone(), 0).into_iter().map(|qkv| cpu.attend_causal(qkv, &mut cache));
             assert_close(Tensor::cat(parts.collect(), 0), &expected, tolerance, cpu);
         }
