@@ -4,7 +4,9 @@ use std::io::{self, Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
 
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Rgb, RgbImage};
+use image::{
+    DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Rgb, RgbImage, Rgba, RgbaImage,
+};
 
 /// A picture as a person sees it: upright, opaque, 8-bit RGB. Cloning shares the pixels.
 ///
@@ -156,7 +158,7 @@ fn decode(bytes: &[u8]) -> Result<Image, Cause> {
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
-    Ok(Image(Arc::new(flatten_onto_white(image))))
+    Ok(Image(Arc::new(flatten_onto_white(keep_high_bytes(image)))))
 }
 
 /// Whether the markers lead to an end-of-image. The decoder would paint what is missing grey.
@@ -177,6 +179,16 @@ fn jpeg_is_whole(mut bytes: &[u8]) -> bool {
         }
     }
     false
+}
+
+/// Narrows 16-bit channels as Pillow does. Rounding them instead moves a model's logits.
+fn keep_high_bytes(image: DynamicImage) -> DynamicImage {
+    if image.color().bytes_per_pixel() != 2 * image.color().channel_count() {
+        return image;
+    }
+    let wide = image.into_rgba16();
+    let narrow = |x, y| Rgba(wide.get_pixel(x, y).0.map(|channel| channel.to_be_bytes()[0]));
+    RgbaImage::from_fn(wide.width(), wide.height(), narrow).into()
 }
 
 fn flatten_onto_white(image: DynamicImage) -> RgbImage {

@@ -7,7 +7,8 @@ use burn::tensor::{Tensor, s};
 use tensor_backend::{Kernels, Rows};
 use vlm_api::Image;
 
-use crate::nn::{Decoder, DecoderState};
+use crate::generation::Sequence;
+use crate::nn::Decoder;
 
 /// How many pictures' features are kept for further questions.
 const REMEMBERED_PICTURES: usize = 16;
@@ -27,14 +28,6 @@ pub(crate) struct Network<K: Kernels> {
     pub(crate) decoder: Decoder<K>,
     /// Features by the picture's digest, most recently used last.
     remembered: Mutex<VecDeque<([u8; 32], Rows<K>)>>,
-}
-
-/// A prompt that has been read, and the tokens written after it.
-pub(crate) struct Sequence<'a, K: Kernels> {
-    network: &'a Network<K>,
-    state: DecoderState<K>,
-    /// The scores of the next token.
-    pub(crate) logits: Vec<f32>,
 }
 
 impl<K: Kernels> Network<K> {
@@ -66,9 +59,7 @@ impl<K: Kernels> Network<K> {
                     position += run.len();
                 }
             }
-            let mut state = self.decoder.start(&self.kernels, tokens.len() + more);
-            let logits = self.decoder.forward(&self.kernels, embeddings, &mut state);
-            Sequence { network: self, state, logits }
+            Sequence::start(&self.kernels, &self.decoder, tokens, embeddings, more)
         })
     }
 
@@ -88,15 +79,6 @@ impl<K: Kernels> Network<K> {
             remembered.pop_front();
         }
         features
-    }
-}
-
-impl<K: Kernels> Sequence<'_, K> {
-    pub(crate) fn push(&mut self, token: u32) {
-        let Network { kernels, decoder, .. } = self.network;
-        self.logits = on_pool(|| {
-            decoder.forward(kernels, decoder.embedding.look_up(&[token]), &mut self.state)
-        });
     }
 }
 

@@ -8,8 +8,8 @@ use vlm_api::{
 };
 
 use crate::checkpoint::Checkpoint;
-use crate::generation::{Chat, Sampler, TextStream, log_probabilities};
-use crate::network::{Network, Sequence};
+use crate::generation::{Chat, Sampler, Sequence, TextStream, log_probabilities};
+use crate::network::Network;
 use crate::{LoadError, LoadOptions, Precision, smolvlm};
 
 /// No token is longer, so a text's size shows that it is too long before it is tokenised.

@@ -173,20 +173,32 @@ impl<K: Kernels> Decoder<K> {
         }
     }
 
-    /// Reads `[tokens, width]` embeddings, at least one, and gives the logits of the token that follows.
+    /// Reads `[tokens, width]` embeddings, and gives the logits that follow each of the last `wanted`.
     pub(crate) fn forward(
         &self,
         kernels: &K,
         embeddings: Rows<K>,
         state: &mut DecoderState<K>,
-    ) -> Vec<f32> {
-        let pieces = embeddings.split(PREFILL_TOKENS, 0).into_iter();
-        let hidden = pieces
-            .fold(None, |_, piece| Some(self.hidden(kernels, piece, state)))
-            .expect("there is a token");
-        let last = hidden.clone().narrow(0, hidden.dims()[0] - 1, 1);
-        let logits = kernels.linear(kernels.norm(last, &self.norm), &self.head, None);
-        logits.into_data().convert::<f32>().into_vec().expect("the logits are f32")
+        wanted: usize,
+    ) -> Vec<Vec<f32>> {
+        let [tokens, _] = embeddings.dims();
+        let pieces = embeddings
+            .split(PREFILL_TOKENS, 0)
+            .into_iter()
+            .map(|piece| self.hidden(kernels, piece, state));
+        let last = Tensor::cat(pieces.collect(), 0).narrow(0, tokens - wanted, wanted);
+        let logits = kernels
+            .linear(kernels.norm(last, &self.norm), &self.head, None)
+            .into_data()
+            .convert::<f32>();
+        let logits = logits.as_slice().expect("the logits are f32");
+        logits.chunks(logits.len() / wanted).map(<[f32]>::to_vec).collect()
+    }
+
+    /// Forgets the last `tokens` that were read.
+    pub(crate) fn rewind(&self, kernels: &K, state: &mut DecoderState<K>, tokens: usize) {
+        state.position -= tokens;
+        state.caches.iter_mut().for_each(|cache| kernels.truncate(cache, state.position));
     }
 
     fn hidden(&self, kernels: &K, mut hidden: Rows<K>, state: &mut DecoderState<K>) -> Rows<K> {
