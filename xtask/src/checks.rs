@@ -6,14 +6,17 @@
 use anyhow::ensure;
 use xshell::{Shell, cmd};
 
-use crate::python;
+use crate::{llama_cpp, python};
 
 /// The crates that may depend on burn. The rest must build in seconds.
 const BURN_CRATES: &[&str] =
-    &["adcot-loss", "caf-attention", "roadvqa", "tensor-backend", "vlm-core"];
+    &["adcot-loss", "caf-attention", "kernel-testing", "roadvqa", "tensor-backend", "vlm-core"];
 
 pub(crate) fn test(shell: &Shell) -> anyhow::Result<()> {
     let ignored = shell.var_os("ROADVQA_TEST_DATA").map(|_| "--include-ignored");
+    if ignored.is_some() {
+        llama_cpp::prepare(shell)?;
+    }
     Ok(cmd!(shell, "cargo test --release --locked --workspace --no-fail-fast -- {ignored...}")
         .run()?)
 }

@@ -2,6 +2,8 @@
 
 mod bench;
 mod checks;
+mod gpu;
+mod llama_cpp;
 mod python;
 mod reference;
 
@@ -17,6 +19,10 @@ enum Task {
     Test,
     /// Check formatting, clippy, rustdoc, the Python scripts and the architecture's invariants
     Lint,
+    /// Lint and build the CUDA and wgpu kernels, and test the wgpu ones; a software driver will do
+    GpuCheck,
+    /// Pack the GPU tests and benchmarks for a machine that has no Rust and no network
+    GpuBundle,
     /// Time roadvqa beside the tools that it replaces
     Bench(bench::Args),
     /// Remake the tests' expected values with the pinned reference tools
@@ -36,6 +42,8 @@ fn main() -> anyhow::Result<()> {
     match task {
         Task::Test => checks::test(&shell),
         Task::Lint => checks::lint(&shell),
+        Task::GpuCheck => gpu::test(&shell).and_then(|()| gpu::lint(&shell)),
+        Task::GpuBundle => gpu::bundle(&shell),
         Task::Bench(args) => args.run(&shell),
         Task::Reference(args) => args.run(&shell),
     }

@@ -2,6 +2,7 @@
 
 mod citations;
 mod commands;
+mod dataset;
 mod documents;
 mod model;
 mod output;
@@ -26,6 +27,7 @@ enum Command {
     Ask(commands::ask::Args),
     Index(commands::index::Args),
     Search(commands::search::Args),
+    Eval(commands::eval::Args),
     Data(commands::data::Args),
     Score(commands::score::Args),
 }
@@ -49,6 +51,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Ask(args) => args.run(),
         Command::Index(args) => args.run(),
         Command::Search(args) => args.run(),
+        Command::Eval(args) => args.run(),
         Command::Data(args) => args.run(),
         Command::Score(args) => args.run(),
     }

@@ -1,6 +1,7 @@
 //! Benchmarks that run a peer in turn with us, and print the ratios.
 
 mod inference;
+mod kernels;
 mod metrics;
 mod process;
 
@@ -19,6 +20,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Suite {
     Inference(inference::Args),
+    Kernels(kernels::Args),
     Metrics(metrics::Args),
 }
 
@@ -65,6 +67,7 @@ impl Args {
     pub(crate) fn run(self, shell: &Shell) -> anyhow::Result<()> {
         let comparisons = match self.suite {
             Suite::Inference(args) => args.run(shell)?,
+            Suite::Kernels(args) => args.run(shell)?,
             Suite::Metrics(args) => args.run(shell)?,
         };
         if !self.json {

@@ -11,6 +11,7 @@ use vlm_api::{Image, Vlm};
 use vlm_core::LocalEmbedder;
 
 use crate::commands::ask::not_blank;
+use crate::dataset::DatasetFlags;
 use crate::documents::DocumentFlags;
 use crate::model::ModelFlags;
 use crate::{citations, output};
@@ -42,6 +43,8 @@ pub(crate) struct Args {
     documents: DocumentFlags,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    reading: DatasetFlags,
 }
 
 #[derive(Serialize)]
@@ -73,7 +76,7 @@ impl Args {
     }
 
     fn search_dataset(&self, dataset: &Path) -> anyhow::Result<()> {
-        let samples = datasets::open(dataset, &Default::default())?;
+        let samples = self.reading.open(dataset)?;
         let mut searcher = self.searcher()?;
         let mut unreadable = 0;
         for sample in samples {

@@ -4,6 +4,7 @@ mod ask;
 mod data;
 mod documents;
 mod endpoint;
+mod eval;
 mod index;
 #[path = "../../../vlm-openai/tests/server/mock.rs"]
 mod mock;

@@ -1,9 +1,8 @@
-//! Starts llama.cpp's server. `ROADVQA_TEST_GGUF` names a folder with `smolvlm.gguf`,
-//! `mmproj-smolvlm.gguf` and `minilm.gguf`, and `llama-server` must be on the path.
+//! Starts llama.cpp's server. `cargo xtask test` puts `llama-server` on the path, and names in
+//! `ROADVQA_TEST_GGUF` the folder that `reference/gguf_models.py` wrote.
 
 use std::net::TcpListener;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -20,11 +19,8 @@ struct LlamaServer {
 }
 
 impl LlamaServer {
-    fn start(arguments: &[&str]) -> Option<Self> {
-        let Some(folder) = std::env::var_os("ROADVQA_TEST_GGUF").map(PathBuf::from) else {
-            eprintln!("skipped: ROADVQA_TEST_GGUF is not set");
-            return None;
-        };
+    fn start(arguments: &[&str]) -> Self {
+        let folder = std::env::var_os("ROADVQA_TEST_GGUF").expect("`cargo xtask test` sets it");
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let process = Command::new("llama-server")
             .current_dir(folder)
@@ -34,7 +30,7 @@ impl LlamaServer {
             .stderr(Stdio::null())
             .spawn()
             .expect("llama-server is on the path");
-        Some(Self { process, url: format!("http://127.0.0.1:{port}") })
+        Self { process, url: format!("http://127.0.0.1:{port}") }
     }
 
     /// Retries carry the first request past the refused connections and the 503s of loading.
@@ -58,7 +54,7 @@ impl Drop for LlamaServer {
 #[ignore = "needs llama.cpp and converted models"]
 fn llama_cpp_sees_pictures_streams_and_scores_options() {
     let arguments = ["-m", "smolvlm.gguf", "--mmproj", "mmproj-smolvlm.gguf", "-c", "2048"];
-    let Some(llama) = LlamaServer::start(&arguments) else { return };
+    let llama = LlamaServer::start(&arguments);
     let server = llama.client(KEY);
     let model = server.vlm(server.only_model().unwrap());
     assert_eq!(model.name(), "smolvlm.gguf");
@@ -95,7 +91,7 @@ fn llama_cpp_sees_pictures_streams_and_scores_options() {
 #[test]
 #[ignore = "needs llama.cpp and converted models"]
 fn llama_cpp_embeds_texts_of_any_length() {
-    let Some(llama) = LlamaServer::start(&["-m", "minilm.gguf", "--embeddings"]) else { return };
+    let llama = LlamaServer::start(&["-m", "minilm.gguf", "--embeddings"]);
     let (fog, cake) = ("Slow down in fog. ", "The cake has lemon icing. ");
     let texts = [fog, cake, "Drive slowly when it is misty.", &fog.repeat(400), ""];
     let vectors = llama.client(KEY).embedder("minilm").embed(&texts).unwrap();

@@ -1,0 +1,273 @@
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use indicatif::{HumanDuration, ProgressBar};
+use vlm_api::Vlm;
+use vlm_core::LocalVlm;
+use vlm_openai::ServerOptions;
+use vqa_eval::{ChoiceSource, Dataset, Event, ReportOptions, Run, RunOptions, Setup, Shard};
+use vqa_metrics::Metric;
+
+use super::score::ScoringFlags;
+use crate::dataset::DatasetFlags;
+use crate::documents::DocumentFlags;
+use crate::model::{self, ModelFlags};
+use crate::output;
+
+const MAX_DATASET_WARNINGS: usize = 20;
+/// How often progress gets a line of its own where there is no terminal, as in a job's log.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Run a model over a dataset, and write its scores and a report; a rerun resumes
+#[derive(clap::Args)]
+#[command(
+    args_conflicts_with_subcommands = true,
+    subcommand_negates_reqs = true,
+    after_help = "Example:\n  roadvqa eval --dataset test.jsonl --out runs/plain"
+)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    action: Option<Action>,
+    /// The samples to ask
+    #[arg(long, value_name = "FILE", required = true)]
+    dataset: Option<PathBuf>,
+    /// The folder for predictions.jsonl, scores.json and report.html
+    #[arg(long, value_name = "DIR", required = true)]
+    out: Option<PathBuf>,
+    /// Ask only the first N samples
+    #[arg(long, value_name = "N")]
+    limit: Option<NonZero<usize>>,
+    /// Ask only share I of N, counted from 1; `eval merge` joins the shares
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    /// Take a single choice from the options' probabilities instead of a written reply
+    #[arg(long)]
+    score_options: bool,
+    /// Ask once with each option in first place, against position bias
+    #[arg(long)]
+    rotate: bool,
+    /// A line to add to open questions, such as "Answer with one word."
+    #[arg(long, value_name = "TEXT")]
+    instruction: Option<String>,
+    #[command(flatten)]
+    report: ReportFlags,
+    #[command(flatten)]
+    model: ModelFlags,
+    #[command(flatten)]
+    documents: DocumentFlags,
+    #[command(flatten)]
+    reading: DatasetFlags,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Join the shards of a run, and report on the whole
+    Merge {
+        /// The shards' folders
+        #[arg(required = true, value_name = "SHARD")]
+        shards: Vec<PathBuf>,
+        /// The folder for the whole run
+        #[arg(long, value_name = "DIR")]
+        out: PathBuf,
+        #[command(flatten)]
+        saved: SavedRunFlags,
+    },
+    /// Score a run again without its model, or compare it with a --baseline
+    Report {
+        /// The run's folder
+        run: PathBuf,
+        #[command(flatten)]
+        saved: SavedRunFlags,
+    },
+}
+
+#[derive(clap::Args)]
+struct SavedRunFlags {
+    /// The run's dataset [default: where the run found it]
+    #[arg(long, value_name = "FILE")]
+    dataset: Option<PathBuf>,
+    #[command(flatten)]
+    report: ReportFlags,
+    #[command(flatten)]
+    reading: DatasetFlags,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Scoring")]
+struct ReportFlags {
+    /// Another run over the same dataset, to compare with sample by sample
+    #[arg(long, value_name = "DIR")]
+    baseline: Option<PathBuf>,
+    /// For open questions, names separated by commas [default: those of the papers' tables]
+    #[arg(long, value_name = "NAMES", value_parser = Metric::parse_list)]
+    // The full path keeps clap from taking this for a flag that repeats.
+    metrics: Option<std::vec::Vec<Metric>>,
+    /// A model that rates open answers, for gpt_score and CODA-LM's text scores
+    #[arg(long, value_name = "NAME|DIR")]
+    judge: Option<String>,
+    /// The OpenAI-compatible server that runs the judge
+    #[arg(long, value_name = "URL")]
+    judge_endpoint: Option<String>,
+    /// The most samples that the report lists
+    #[arg(long, value_name = "N", default_value_t = ReportOptions::default().listed_samples)]
+    listed: usize,
+    /// Print scores.json as one line
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    scoring: ScoringFlags,
+}
+
+impl Args {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        match &self.action {
+            None => self.predict(),
+            Some(Action::Merge { shards, out, saved }) => {
+                let dataset = saved.dataset_of(&shards[0])?;
+                saved.report.write(&Run::merge(out, &dataset, shards)?, out)
+            }
+            Some(Action::Report { run, saved }) => {
+                saved.report.write(&Run::open(run, &saved.dataset_of(run)?)?, run)
+            }
+        }
+    }
+
+    fn predict(&self) -> anyhow::Result<()> {
+        let paths = self.dataset.as_ref().zip(self.out.as_ref());
+        let (dataset, out) = paths.expect("clap requires both without a subcommand");
+        self.report.check()?;
+        let dataset = open_dataset(dataset, &self.reading)?;
+
+        let mut settings = BTreeMap::new();
+        let model = self.documents.cite(|| {
+            let model;
+            (model, settings) = self.model.load_with_settings()?;
+            Ok(model)
+        })?;
+        if self.documents.are_given() {
+            let floor = self.documents.search_options().min_similarity;
+            settings.insert("min_similarity".into(), floor.to_string());
+        }
+
+        let mut options = RunOptions::default();
+        options.generate = self.model.generate_options();
+        options.choice_source =
+            if self.score_options { ChoiceSource::Scores } else { ChoiceSource::Reply };
+        options.rotate = self.rotate;
+        options.open_instruction = self.instruction.clone();
+        options.model_settings = settings;
+        options.limit = self.limit.map(NonZero::get);
+        options.shard = self.shard;
+        options.concurrency = self.model.concurrency();
+        let run = Run::predict(out, &dataset, &model, &options, &mut show_events())?;
+        // A judge or an embedder may need the memory.
+        drop(model);
+        self.report.write(&run, out)
+    }
+}
+
+impl SavedRunFlags {
+    fn dataset_of(&self, run: &Path) -> anyhow::Result<Dataset> {
+        self.report.check()?;
+        match &self.dataset {
+            Some(path) => open_dataset(path, &self.reading),
+            None => open_dataset(Setup::read(run)?.data.path.as_ref(), &self.reading)
+                .context("cannot open the run's dataset; if it has moved, give --dataset"),
+        }
+    }
+}
+
+impl ReportFlags {
+    fn has_judge(&self) -> bool {
+        self.judge.is_some() || self.judge_endpoint.is_some()
+    }
+
+    /// Finds mistakes before the long work starts.
+    fn check(&self) -> anyhow::Result<()> {
+        let wants_judge = self.metrics.iter().flatten().any(|&metric| metric == Metric::GptScore);
+        ensure!(self.has_judge() || !wants_judge, "gpt_score needs --judge or --judge-endpoint");
+        self.baseline.as_ref().map(Setup::read).transpose()?;
+        Ok(())
+    }
+
+    fn load_judge(&self) -> anyhow::Result<Option<Box<dyn Vlm>>> {
+        Ok(match (&self.judge_endpoint, self.judge.as_deref()) {
+            (Some(url), name) => Some(model::connect(url, name, ServerOptions::default())?),
+            (None, Some(name)) => Some(Box::new(LocalVlm::load(name, &model::load_options())?)),
+            (None, None) => None,
+        })
+    }
+
+    fn write(&self, run: &Run, folder: &Path) -> anyhow::Result<()> {
+        let papers = || [ReportOptions::WORD_METRICS, &[Metric::SemScore]].concat();
+        let mut metrics = self.metrics.clone().unwrap_or_else(papers);
+        let (mut embedder, mut judge) = (None, None);
+        if run.has_open_questions() {
+            judge = self.load_judge()?;
+            metrics.extend(judge.as_ref().map(|_| Metric::GptScore));
+            match self.scoring.embedder(&metrics) {
+                Err(error) if self.metrics.is_none() => {
+                    output::note(format_args!("warning: semscore is left out: {error:#}"));
+                    metrics.retain(|&metric| metric != Metric::SemScore);
+                }
+                loaded => embedder = loaded?,
+            }
+        }
+
+        let mut options = ReportOptions::default();
+        options.open = self.scoring.options(&metrics, embedder.as_deref());
+        options.open.judge = judge.as_deref();
+        options.baseline = self.baseline.clone();
+        options.listed_samples = self.listed;
+        let scores = run.report(&options, &mut show_events())?;
+
+        for warning in &scores.warnings {
+            output::note(format_args!("warning: {warning}"));
+        }
+        let counts = scores.overall.counts;
+        ensure!(counts.failed == 0 || counts.failed < counts.samples, "every sample failed");
+        if self.json {
+            return output::json_line(&scores);
+        }
+        Ok(writeln!(io::stdout(), "{scores}Report: {}", folder.join("report.html").display())?)
+    }
+}
+
+fn open_dataset(path: &Path, reading: &DatasetFlags) -> anyhow::Result<Dataset> {
+    let dataset = Dataset::open(path, &reading.options())?;
+    for warning in dataset.warnings().iter().take(MAX_DATASET_WARNINGS) {
+        output::note(format_args!("warning: {warning}"));
+    }
+    if dataset.warnings().len() > MAX_DATASET_WARNINGS {
+        output::note("warning: there are more; `roadvqa data check` finds them all");
+    }
+    Ok(dataset)
+}
+
+fn show_events() -> impl FnMut(Event) {
+    let (mut bar, mut logged) = (ProgressBar::hidden(), Instant::now());
+    move |event| match event {
+        Event::Resumed { kept } => output::note(format_args!("Resuming after {kept} answers")),
+        Event::Failed { id, reason } => {
+            bar.suspend(|| output::note(format_args!("warning: sample {id:?}: {reason}")));
+        }
+        Event::Progress { done, total, .. } if done == total => bar.finish_and_clear(),
+        Event::Progress { step, done, total } => {
+            if bar.is_finished() || bar.message() != step {
+                bar = output::progress_bar(step, total as u64, "{pos}/{len}");
+                logged = Instant::now();
+            }
+            bar.set_position(done as u64);
+            if bar.is_hidden() && logged.elapsed() >= LOG_INTERVAL {
+                let left = HumanDuration(bar.eta());
+                output::note(format_args!("{step} {done}/{total}, {left} left"));
+                logged = Instant::now();
+            }
+        }
+        _ => {}
+    }
+}

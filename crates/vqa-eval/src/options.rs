@@ -1,0 +1,127 @@
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use vlm_api::GenerateOptions;
+use vqa_metrics::{Bootstrap, Metric, ScoreOptions};
+
+use crate::Error;
+
+/// What to ask, and how. All but `limit`, `shard` and `concurrency` must stay the same to resume.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// How replies are decoded.
+    pub generate: GenerateOptions,
+    /// Where the choice in a single-choice question comes from.
+    pub choice_source: ChoiceSource,
+    /// Ask a choice question once with each option in first place, and combine the answers.
+    pub rotate: bool,
+    /// A line added to every open question, such as "Answer with one word."
+    pub open_instruction: Option<String>,
+    /// Whatever else changes the model's answers and is not in its name, such as its precision.
+    pub model_settings: BTreeMap<String, String>,
+    /// Take only this many samples from the start of the dataset.
+    pub limit: Option<usize>,
+    /// Take only this share of those.
+    pub shard: Option<Shard>,
+    /// How many questions the model is asked at once.
+    pub concurrency: NonZero<usize>,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        Self {
+            generate: GenerateOptions::default(),
+            choice_source: ChoiceSource::Reply,
+            rotate: false,
+            open_instruction: None,
+            model_settings: BTreeMap::new(),
+            limit: None,
+            shard: None,
+            concurrency: NonZero::<usize>::MIN,
+        }
+    }
+}
+
+/// Where a choice comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ChoiceSource {
+    /// The model writes a reply, and its letters are read.
+    Reply,
+    /// The likeliest option wins. Questions with several right options still need a reply.
+    Scores,
+}
+
+/// One of several disjoint shares of a dataset, parsed from `I/N`.
+///
+/// Questions about the same pictures fall in the same share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    number: usize,
+    count: usize,
+}
+
+impl Shard {
+    /// Share `number` of `count`, counted from 1.
+    pub fn new(number: usize, count: usize) -> Result<Self, Error> {
+        (1..=count).contains(&number).then_some(Self { number, count }).ok_or(Error::InvalidShard)
+    }
+
+    pub(crate) fn holds(self, batch: usize) -> bool {
+        batch % self.count == self.number - 1
+    }
+}
+
+impl FromStr for Shard {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = |number: &str| number.trim().parse().map_err(|_| Error::InvalidShard);
+        let (number, count) = text.split_once('/').ok_or(Error::InvalidShard)?;
+        Self::new(parse(number)?, parse(count)?)
+    }
+}
+
+/// How a run is scored and shown. These may change from one report of a run to the next.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ReportOptions<'a> {
+    /// How open questions are scored: by default, with [`WORD_METRICS`](Self::WORD_METRICS).
+    /// Exact match is always computed, and a judge's replies are kept in the run's folder.
+    pub open: ScoreOptions<'a>,
+    /// How intervals are drawn.
+    pub bootstrap: Bootstrap,
+    /// The folder of another run over the same data, to compare with sample by sample.
+    pub baseline: Option<PathBuf>,
+    /// The most samples that the page lists, evenly spread. Scores always cover them all.
+    pub listed_samples: usize,
+}
+
+impl ReportOptions<'_> {
+    /// The metrics in the tables of RoadSceneVQA and SafeDriveRAG that need no model.
+    pub const WORD_METRICS: &'static [Metric] = &[
+        Metric::ExactMatch,
+        Metric::RougeL,
+        Metric::Bleu4,
+        Metric::Meteor,
+        Metric::Cider,
+        Metric::SpiceApprox,
+        Metric::Rouge1F,
+        Metric::RougeLF,
+    ];
+}
+
+impl Default for ReportOptions<'_> {
+    fn default() -> Self {
+        Self {
+            open: ScoreOptions::default().with_metrics(Self::WORD_METRICS),
+            bootstrap: Bootstrap::default(),
+            baseline: None,
+            listed_samples: 5000,
+        }
+    }
+}

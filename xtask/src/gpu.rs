@@ -1,0 +1,75 @@
+//! Everything that builds with the features `cuda` and `wgpu`. None of it needs a GPU or a CUDA toolkit.
+
+use std::path::PathBuf;
+
+use anyhow::ensure;
+use serde::Deserialize;
+use xshell::{Shell, cmd};
+
+/// Always the same packages and features, since any change rebuilds burn.
+const SELECTION: [&str; 5] = [
+    "--locked",
+    "--package=adcot-loss",
+    "--package=caf-attention",
+    "--package=kernel-bench",
+    "--features=cuda,wgpu",
+];
+const MAX_BUNDLE_BYTES: u64 = 50_000_000;
+
+/// Builds the tests for both backends, and runs those for wgpu, on a software driver if need be.
+pub(crate) fn test(shell: &Shell) -> anyhow::Result<()> {
+    let tests = ["--test=caf", "--test=loss", "--no-fail-fast"];
+    Ok(cmd!(shell, "cargo test --profile gpu-check {SELECTION...} {tests...} -- wgpu::").run()?)
+}
+
+pub(crate) fn lint(shell: &Shell) -> anyhow::Result<()> {
+    Ok(cmd!(shell, "cargo clippy --profile gpu-check {SELECTION...} --all-targets -- -D warnings")
+        .run()?)
+}
+
+/// Packs the tests and the benchmark for a machine that has a GPU, but no Rust and no network.
+pub(crate) fn bundle(shell: &Shell) -> anyhow::Result<()> {
+    let folder = PathBuf::from("target/gpu-bundle");
+    shell.remove_path(&folder)?;
+    shell.create_dir(&folder)?;
+    for (name, executable) in build_executables(shell)? {
+        let stripped = folder.join(name);
+        cmd!(shell, "strip -o {stripped} {executable}").run()?;
+    }
+    shell.copy_file("benches/peers/kernels.py", &folder)?;
+    shell.copy_file("benches/kernels/run-on-gpu", &folder)?;
+
+    let archive = shell.current_dir().join("target/gpu-bundle.tar.gz");
+    cmd!(shell, "tar --create --gzip --file {archive} --directory target gpu-bundle").run()?;
+    let bytes = archive.metadata()?.len();
+    println!("{}: {:.1} MB", archive.display(), bytes as f64 / 1e6);
+    ensure!(bytes <= MAX_BUNDLE_BYTES, "the bundle is over {} MB", MAX_BUNDLE_BYTES / 1_000_000);
+    Ok(())
+}
+
+/// Each executable's name in the bundle, and where cargo put it.
+fn build_executables(shell: &Shell) -> anyhow::Result<Vec<(String, PathBuf)>> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        target: Target,
+        executable: PathBuf,
+    }
+    #[derive(Deserialize)]
+    struct Target {
+        name: String,
+        kind: Vec<String>,
+    }
+
+    let targets = ["--test=caf", "--test=loss", "--bin=kernel-bench"];
+    let messages = cmd!(
+        shell,
+        "cargo build --release {SELECTION...} {targets...} --message-format json-render-diagnostics"
+    )
+    .read()?;
+    let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    let named = artifacts.map(|Artifact { target, executable }| {
+        let suffix = if target.kind == ["test"] { "-tests" } else { "" };
+        (target.name + suffix, executable)
+    });
+    Ok(named.collect())
+}
