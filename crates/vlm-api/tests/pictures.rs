@@ -45,6 +45,13 @@ fn transparency_becomes_white() {
 }
 
 #[test]
+fn deep_colour_keeps_its_high_byte() {
+    let picture = image::ImageBuffer::<Rgb<u16>, _>::from_raw(1, 1, vec![0x00FF, 0x12F0, 0xFF00]);
+    let image = Image::decode(&encode(picture.unwrap(), ImageFormat::Png), "deep").unwrap();
+    assert_eq!(image.rgb(), [0x00, 0x12, 0xFF]);
+}
+
+#[test]
 fn a_jpeg_may_carry_more_after_its_end_but_a_thumbnail_is_not_its_end() {
     let jpeg = encode(pattern(), ImageFormat::Jpeg);
     assert!(Image::decode(&[&jpeg[..], b"a phone's motion clip"].concat(), "live").is_ok());

@@ -130,6 +130,10 @@ impl Repository {
     }
 
     fn fetch(&self, file: &str) -> io::Result<Option<PathBuf>> {
+        let absence = self.folder.join(".no_exist").join(&self.commit).join(file);
+        if absence.exists() {
+            return Ok(None);
+        }
         let destination = self.snapshot().join(file);
         let partial = self.folder.join("blobs").join(format!(
             "{}-{}.incomplete",
@@ -148,7 +152,10 @@ impl Repository {
             let held = length(&partial);
             match self.append_rest(file, &partial) {
                 Ok(true) => break,
-                Ok(false) => return Ok(None),
+                Ok(false) => {
+                    create_parent(&absence)?;
+                    return File::create(absence).map(|_| None);
+                }
                 Err(_) if length(&partial) > held => {}
                 Err(error) if held > 0 => {
                     return Err(io::Error::other(format!(

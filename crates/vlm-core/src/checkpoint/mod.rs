@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokenizers::Tokenizer;
+use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
 use crate::{LoadError, LoadOptions};
 use hub::Repository;
@@ -53,6 +54,16 @@ impl Checkpoint {
         read_json(&self.file(&[name])?)
     }
 
+    pub(crate) fn optional_json<T: DeserializeOwned>(
+        &self,
+        name: &str,
+    ) -> Result<Option<T>, LoadError> {
+        match self.json(name) {
+            Err(LoadError::MissingFile { .. }) => Ok(None),
+            read => read.map(Some),
+        }
+    }
+
     /// The `model_type` of `config.json`.
     pub(crate) fn architecture(&self) -> Result<String, LoadError> {
         #[derive(Deserialize)]
@@ -86,6 +97,10 @@ impl Checkpoint {
             .with_truncation(None)
             .map_err(|error| LoadError::bad_file(&path, error))?;
         tokenizer.set_encode_special_tokens(true);
+        if self.names_gpt2_tokenizer()? {
+            tokenizer
+                .with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(false)));
+        }
         match tokenizer.get_vocab(true).into_values().max() {
             Some(id) if id as usize >= vocabulary => Err(LoadError::bad_file(
                 &path,
@@ -93,6 +108,16 @@ impl Checkpoint {
             )),
             _ => Ok(tokenizer),
         }
+    }
+
+    /// transformers gives this class its own way to split words, whatever `tokenizer.json` says.
+    fn names_gpt2_tokenizer(&self) -> Result<bool, LoadError> {
+        #[derive(Deserialize)]
+        struct Config {
+            tokenizer_class: Option<String>,
+        }
+        let class = self.optional_json::<Config>("tokenizer_config.json")?;
+        Ok(class.and_then(|config| config.tokenizer_class).is_some_and(|class| class == "GPT2Tokenizer"))
     }
 }
 
