@@ -1,8 +1,9 @@
-"""Writes sentence-transformers' vectors, for vlm-core's parity tests."""
+"""Writes sentence-transformers' vectors and reranking scores, for vlm-core's parity tests."""
 
 from typing import Any
 
-from sentence_transformers import SentenceTransformer
+import torch
+from sentence_transformers import CrossEncoder, SentenceTransformer
 from smolvlm import FIXTURES, write_lines
 
 TEXTS = [
@@ -23,5 +24,12 @@ def embed(model: str) -> list[dict[str, Any]]:
 
 
 if __name__ == "__main__":
-    for name in ["all-MiniLM-L6-v2", "all-mpnet-base-v2"]:
+    for name in ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"]:
         write_lines(FIXTURES / f"{name}.jsonl", embed(f"sentence-transformers/{name}"))
+    reranker = CrossEncoder("cross-encoder/ms-marco-MiniLM-L6-v2", device="cpu", activation_fn=torch.nn.Identity())
+    question = "Who goes first at a roundabout?"
+    scores = reranker.predict([(question, text) for text in TEXTS if text]).tolist()
+    passages = [text for text in TEXTS if text]
+    write_lines(
+        FIXTURES / "ms-marco-MiniLM-L6-v2.jsonl", [{"question": question, "passages": passages, "scores": scores}]
+    )

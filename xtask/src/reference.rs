@@ -8,7 +8,9 @@ use crate::python;
 /// Each script, with the requirements that it runs under.
 const SCRIPTS: &[(&str, &str)] = &[
     ("tiny_models", "torch"),
+    ("tiny_families", "torch"),
     ("smolvlm", "torch"),
+    ("clips", "torch"),
     ("embedders", "torch"),
     ("pictures", "torch"),
     ("kernel_fixtures", "torch"),

@@ -15,6 +15,7 @@ pub type Cpu = Autodiff<Flex>;
 ///
 /// In the first list they take a number of random cases, which is small for wgpu, since CI runs that in software.
 #[macro_export]
+#[expect(clippy::crate_in_macro_def, reason = "`kernels` is the calling test's module")]
 macro_rules! on_each_backend {
     (random: $random:tt, fixed: $fixed:tt) => {
         $crate::on_each_backend!(cpu, Flex, 150, $random, $fixed);

@@ -69,6 +69,7 @@ pub trait Kernels: Send + Sync + 'static {
     }
 
     /// Rotates the queries and keys in `qkv`, pairing each head's first half with its second.
+    /// With fewer angles than that takes, only the start of each head is halved and turned.
     fn rotate(
         &self,
         qkv: Rows<Self>,
@@ -76,16 +77,20 @@ pub trait Kernels: Send + Sync + 'static {
         rotation: &Rotation<Self::Backend>,
     ) -> Rows<Self> {
         let [tokens, _] = qkv.dims();
-        let (turned, half) = (heads.query + heads.key_value, heads.width / 2);
+        let (turned, half) = (heads.query + heads.key_value, rotation.cos.dims()[1]);
         let values = qkv.clone().narrow(1, turned * heads.width, heads.key_value * heads.width);
         let pairs = qkv.narrow(1, 0, turned * heads.width).reshape([tokens, turned, heads.width]);
-        let (first, second) = (pairs.clone().narrow(2, 0, half), pairs.narrow(2, half, half));
+        let (first, second) =
+            (pairs.clone().narrow(2, 0, half), pairs.clone().narrow(2, half, half));
         let [cos, sin] =
             [&rotation.cos, &rotation.sin].map(|table| table.clone().unsqueeze_dim::<3>(1));
-        let halves = vec![
+        let mut halves = vec![
             first.clone() * cos.clone() - second.clone() * sin.clone(),
             second * cos + first * sin,
         ];
+        if 2 * half < heads.width {
+            halves.push(pairs.narrow(2, 2 * half, heads.width - 2 * half));
+        }
         Tensor::cat(vec![Tensor::cat(halves, 2).flatten(1, 2), values], 1)
     }
 
@@ -206,8 +211,14 @@ pub struct Rotation<B: Backend> {
 }
 
 impl<B: Backend> Rotation<B> {
-    /// From `[tokens, head width / 2]` angles in radians.
+    /// From `[tokens, pairs]` angles in radians.
     pub fn new(angles: Tensor<B, 2>) -> Self {
         Self { cos: angles.clone().cos(), sin: angles.sin() }
+    }
+
+    /// A rotation that also lengthens each pair.
+    #[must_use]
+    pub fn scaled(self, factor: f32) -> Self {
+        Self { cos: self.cos * factor, sin: self.sin * factor }
     }
 }

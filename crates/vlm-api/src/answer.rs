@@ -16,6 +16,8 @@ pub struct Answer {
     pub seconds: Seconds,
     /// An entry for each token written, if [asked for](crate::GenerateOptions::top_logprobs).
     pub logprobs: Vec<TokenLogprob>,
+    /// What was left out of the prompt to fit the model's context.
+    pub warnings: Vec<String>,
 }
 
 impl Answer {
@@ -37,6 +39,8 @@ pub struct OptionScores {
     pub tokens: Tokens,
     /// Where the time went.
     pub seconds: Seconds,
+    /// What was left out of the prompt to fit the model's context.
+    pub warnings: Vec<String>,
 }
 
 impl OptionScores {
@@ -106,8 +110,10 @@ pub struct Passage {
 pub struct Figure {
     /// The document's path, relative to the folder that was indexed.
     pub document: String,
-    /// The picture's path, relative to the same folder.
+    /// The picture's path, relative to the same folder, or a place such as `a.pdf#page=2&figure=7`.
     pub path: String,
+    /// The page, counted from 1, in a document that has pages.
+    pub page: Option<u32>,
     /// What the document says of it.
     pub caption: String,
     /// Higher is more relevant. Scores compare only within one search.

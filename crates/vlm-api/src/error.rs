@@ -1,4 +1,4 @@
-use crate::ImageError;
+use crate::{ImageError, VideoError};
 
 /// Why a model gave no result.
 #[derive(Debug, thiserror::Error)]
@@ -7,6 +7,9 @@ pub enum Error {
     /// A picture could not be read.
     #[error(transparent)]
     Image(#[from] ImageError),
+    /// A video could not be read.
+    #[error(transparent)]
+    Video(#[from] VideoError),
     /// The prompt leaves no room in the model's context for an answer.
     #[error(
         "the prompt is too long: it takes at least {tokens} tokens, and the model's context holds {context}: \

@@ -29,11 +29,13 @@ mod error;
 mod image;
 mod model;
 mod prompt;
+mod video;
 
 pub use self::image::{Image, ImageError};
 pub use answer::{
     Answer, Figure, Finish, OptionScores, Passage, Seconds, Sources, TokenLogprob, Tokens,
 };
 pub use error::Error;
-pub use model::{Embedder, GenerateOptions, OnText, Vlm};
+pub use model::{Embedder, GenerateOptions, OnText, Reranker, Vlm};
 pub use prompt::{Part, Prompt, option_letter};
+pub use video::{Video, VideoError};

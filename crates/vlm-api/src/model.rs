@@ -39,6 +39,21 @@ pub trait Embedder: Send + Sync {
     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error>;
 }
 
+/// A model that reads a question and a passage together, and says how well the passage answers it.
+pub trait Reranker: Send + Sync {
+    /// A name that tells this reranker from another.
+    fn name(&self) -> &str;
+
+    /// A logit for each passage: higher is more relevant.
+    fn relevance(&self, question: &str, passages: &[&str]) -> Result<Vec<f32>, Error>;
+}
+
+impl std::fmt::Debug for dyn Reranker {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Reranker").field(&self.name()).finish()
+    }
+}
+
 /// How an answer is decoded. The default is greedy.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]

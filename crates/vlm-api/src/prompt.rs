@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 
-use crate::{Error, Image};
+use crate::{Error, Image, Video};
 
 /// One piece of the user's turn.
 #[derive(Clone, Debug)]
@@ -10,6 +10,8 @@ pub enum Part {
     Text(String),
     /// A picture.
     Image(Image),
+    /// A clip.
+    Video(Video),
 }
 
 /// What a model is asked: pictures and text in order, and for a choice question its options.
@@ -56,6 +58,12 @@ impl Prompt {
         self
     }
 
+    /// Adds a clip.
+    pub fn video(mut self, video: Video) -> Self {
+        self.parts.push(Part::Video(video));
+        self
+    }
+
     /// Makes this a choice question.
     pub fn with_options(mut self, options: impl IntoIterator<Item: Into<String>>) -> Self {
         self.options = options.into_iter().map(Into::into).collect();
@@ -66,7 +74,7 @@ impl Prompt {
     pub fn question(&self) -> String {
         let texts = self.parts.iter().filter_map(|part| match part {
             Part::Text(text) => Some(text.as_str()),
-            Part::Image(_) => None,
+            _ => None,
         });
         texts.collect()
     }
@@ -75,7 +83,15 @@ impl Prompt {
     pub fn images(&self) -> impl Iterator<Item = &Image> {
         self.parts.iter().filter_map(|part| match part {
             Part::Image(image) => Some(image),
-            Part::Text(_) => None,
+            _ => None,
+        })
+    }
+
+    /// The clips, in order.
+    pub fn videos(&self) -> impl Iterator<Item = &Video> {
+        self.parts.iter().filter_map(|part| match part {
+            Part::Video(video) => Some(video),
+            _ => None,
         })
     }
 

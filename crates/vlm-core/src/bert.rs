@@ -1,29 +1,31 @@
-//! BERT and MPNet, the text encoders of the embedders.
+//! BERT and MPNet, the text encoders of embedders and rerankers.
 
 use std::num::NonZeroUsize;
 
 use burn::tensor::Tensor;
 use serde::Deserialize;
 use tensor_backend::{Kernels, Norm, Rows};
+use tokenizers::Encoding;
 
 use crate::LoadError;
 use crate::checkpoint::{Checkpoint, Weights};
 use crate::nn::{BlockNames, Embedding, Encoder, EncoderConfig, Loader};
 
 const BERT: BlockNames = BlockNames {
-    query_key_value: ["attention.self.query", "attention.self.key", "attention.self.value"],
+    query_key_value: &["attention.self.query", "attention.self.key", "attention.self.value"],
+    query_key_norms: None,
     attention_output: "attention.output.dense",
-    attention_norm: "attention.output.LayerNorm",
-    up: "intermediate.dense",
+    up: &["intermediate.dense"],
     down: "output.dense",
-    feed_forward_norm: "output.LayerNorm",
+    norms: ["attention.output.LayerNorm", "output.LayerNorm"],
     norm_first: false,
+    scales: None,
 };
 
 const MPNET: BlockNames = BlockNames {
-    query_key_value: ["attention.attn.q", "attention.attn.k", "attention.attn.v"],
+    query_key_value: &["attention.attn.q", "attention.attn.k", "attention.attn.v"],
     attention_output: "attention.attn.o",
-    attention_norm: "attention.LayerNorm",
+    norms: ["attention.LayerNorm", "output.LayerNorm"],
     ..BERT
 };
 
@@ -42,12 +44,13 @@ struct Config {
 pub(crate) struct Bert<K: Kernels> {
     pub(crate) vocabulary: usize,
     pub(crate) max_tokens: usize,
-    kernels: K,
+    pub(crate) width: usize,
+    pub(crate) kernels: K,
     words: Embedding<K>,
     positions: Embedding<K>,
     first_position: usize,
-    /// BERT's embedding of a first sentence.
-    token_type: Option<Rows<K>>,
+    /// BERT's embeddings of a first and a second text.
+    token_types: Option<Embedding<K>>,
     /// MPNet's bias on attention, by bucket and head.
     relative_bias: Option<Embedding<K>>,
     norm: Norm<K::Backend>,
@@ -55,12 +58,13 @@ pub(crate) struct Bert<K: Kernels> {
 }
 
 impl<K: Kernels> Bert<K> {
-    pub(crate) fn load(checkpoint: &Checkpoint, kernels: K) -> Result<Self, LoadError> {
-        let is_mpnet = match checkpoint.architecture()?.as_str() {
-            "bert" => false,
-            "mpnet" => true,
-            other => return Err(checkpoint.unsupported(other, "bert and mpnet, as embedders")),
-        };
+    /// `body` is the checkpoint's weights, or their module that holds the encoder.
+    pub(crate) fn load(
+        checkpoint: &Checkpoint,
+        body: Weights,
+        kernels: K,
+    ) -> Result<Self, LoadError> {
+        let is_mpnet = checkpoint.architecture()? == "mpnet";
         let config: Config = checkpoint.json("config.json")?;
         let (width, heads) =
             (config.encoder.hidden_size.get(), config.encoder.num_attention_heads.get());
@@ -68,7 +72,7 @@ impl<K: Kernels> Bert<K> {
             (config.vocab_size.get(), config.max_position_embeddings.get());
         let (names, first_position) = if is_mpnet { (&MPNET, 2) } else { (&BERT, 0) };
 
-        let root = Loader { kernels: &kernels, weights: Weights::open(checkpoint)? };
+        let root = Loader::new(&kernels, body);
         let embeddings = root.at("embeddings");
         let token_types = config.type_vocab_size.filter(|_| !is_mpnet);
         let token_types = token_types
@@ -80,7 +84,8 @@ impl<K: Kernels> Bert<K> {
             words: embeddings.embedding("word_embeddings", vocabulary, width)?,
             positions: embeddings.embedding("position_embeddings", positions, width)?,
             first_position,
-            token_type: token_types.map(|types| types.look_up(&[0])),
+            width,
+            token_types,
             relative_bias: is_mpnet
                 .then(|| root.embedding("encoder.relative_attention_bias", BUCKETS, heads))
                 .transpose()?,
@@ -91,16 +96,19 @@ impl<K: Kernels> Bert<K> {
     }
 
     /// The state of every token of every sequence, `[tokens, width]`.
-    pub(crate) fn forward(&self, sequences: &[Vec<u32>]) -> Rows<K> {
-        let lengths: Vec<usize> = sequences.iter().map(Vec::len).collect();
+    pub(crate) fn forward(&self, sequences: &[Encoding]) -> Rows<K> {
+        let lengths: Vec<usize> = sequences.iter().map(Encoding::len).collect();
+        let joined = |ids: fn(&Encoding) -> &[u32]| {
+            sequences.iter().flat_map(ids).copied().collect::<Vec<_>>()
+        };
         let positions: Vec<u32> = lengths
             .iter()
             .flat_map(|&length| (0..length).map(|index| (self.first_position + index) as u32))
             .collect();
         let mut state =
-            self.words.look_up(&sequences.concat()) + self.positions.look_up(&positions);
-        if let Some(token_type) = &self.token_type {
-            state = state + token_type.clone();
+            self.words.look_up(&joined(Encoding::get_ids)) + self.positions.look_up(&positions);
+        if let Some(token_types) = &self.token_types {
+            state = state + token_types.look_up(&joined(Encoding::get_type_ids));
         }
         let longest = lengths.iter().copied().max().unwrap_or_default();
         let bias = self.relative_bias.as_ref().map(|table| relative_bias(table, longest));
@@ -111,6 +119,17 @@ impl<K: Kernels> Bert<K> {
             bias.as_ref(),
         )
     }
+}
+
+/// Texts are joined, without padding, into batches of about this many tokens.
+const BATCH_TOKENS: usize = 512;
+
+pub(crate) fn batches(sequences: &[Encoding]) -> impl Iterator<Item = &[Encoding]> {
+    let mut tokens = 0;
+    sequences.split_inclusive(move |sequence| {
+        tokens = if tokens >= BATCH_TOKENS { 0 } else { tokens } + sequence.len();
+        tokens >= BATCH_TOKENS
+    })
 }
 
 /// `[heads, length, length]`.

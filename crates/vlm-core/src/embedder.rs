@@ -3,16 +3,13 @@ use std::fmt;
 use rayon::prelude::*;
 use serde::Deserialize;
 use tensor_backend::Cpu;
-use tokenizers::{Tokenizer, TruncationParams};
+use tokenizers::{Encoding, Tokenizer, TruncationParams};
 use vlm_api::{Embedder, Error};
 
-use crate::bert::Bert;
-use crate::checkpoint::Checkpoint;
+use crate::bert::{self, Bert};
+use crate::checkpoint::{Checkpoint, Weights};
 use crate::network::on_pool;
 use crate::{LoadError, LoadOptions, Precision};
-
-/// Texts are joined, without padding, into batches of about this many tokens.
-const BATCH_TOKENS: usize = 512;
 
 /// A sentence-transformers model that runs in this process: BERT or MPNet, with mean pooling.
 ///
@@ -53,7 +50,11 @@ impl LocalEmbedder {
         const SENTENCES: &str = "sentence_bert_config.json";
 
         let checkpoint = Checkpoint::open(name, options)?;
-        let model = Bert::load(&checkpoint, Cpu::new(Precision::F32))?;
+        match checkpoint.architecture()?.as_str() {
+            "bert" | "mpnet" => {}
+            other => return Err(checkpoint.unsupported(other, "bert and mpnet, as embedders")),
+        }
+        let model = Bert::load(&checkpoint, Weights::open(&checkpoint)?, Cpu::new(Precision::F32))?;
         let pooling: PoolingConfig = checkpoint.json(POOLING)?;
         if !pooling.pooling_mode_mean_tokens && pooling.pooling_mode != "mean" {
             return Err(checkpoint.refuse(POOLING, "only mean pooling is supported"));
@@ -70,12 +71,12 @@ impl LocalEmbedder {
         Ok(Self { name: checkpoint.name, tokenizer, model })
     }
 
-    fn embed_batch(&self, batch: &[Vec<u32>]) -> Vec<Vec<f32>> {
+    fn embed_batch(&self, batch: &[Encoding]) -> Vec<Vec<f32>> {
         let states = self.model.forward(batch);
         let [_, width] = states.dims();
         let states: Vec<f32> = states.into_data().into_vec().expect("the states are f32");
         let mut rows = states.chunks_exact(width);
-        let pool = |tokens: &Vec<u32>| {
+        let pool = |tokens: &Encoding| {
             // The sum points the same way as the mean.
             let mut sum = vec![0.0; width];
             for row in rows.by_ref().take(tokens.len()) {
@@ -95,15 +96,11 @@ impl Embedder for LocalEmbedder {
     }
 
     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
-        let encode = |text: &&str| Ok(self.tokenizer.encode_fast(*text, true)?.get_ids().to_vec());
-        let sequences: Vec<Vec<u32>> =
-            texts.par_iter().map(encode).collect::<Result<_, _>>().map_err(Error::Other)?;
-        let mut tokens = 0;
-        let batches = sequences.split_inclusive(|sequence| {
-            tokens = if tokens >= BATCH_TOKENS { 0 } else { tokens } + sequence.len();
-            tokens >= BATCH_TOKENS
-        });
-        Ok(batches.flat_map(|batch| on_pool(|| self.embed_batch(batch))).collect())
+        let sequences = texts.par_iter().map(|text| self.tokenizer.encode_fast(*text, true));
+        let sequences: Vec<Encoding> = sequences.collect::<Result<_, _>>().map_err(Error::Other)?;
+        Ok(bert::batches(&sequences)
+            .flat_map(|batch| on_pool(|| self.embed_batch(batch)))
+            .collect())
     }
 }
 

@@ -2,6 +2,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::Precision;
+use crate::pixels::Size;
 
 /// How a model is loaded.
 ///
@@ -14,7 +15,7 @@ use crate::Precision;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct LoadOptions {
-    /// The number format of a vision-language model. Embedders always run in f32, so that their
+    /// The number format of a vision-language model or a reranker. Embedders always run in f32, so that their
     /// vectors compare across machines.
     pub precision: Precision,
     /// How finely pictures are seen.
@@ -66,4 +67,23 @@ pub struct Download<'a> {
     pub done: u64,
     /// The file's size, if known. The last report has it, equal to `done`.
     pub total: Option<u64>,
+}
+
+impl Detail {
+    /// One of three values, for a picture of this size and a model with tiles of this side.
+    pub(crate) fn choose<T>(
+        self,
+        (width, height): Size,
+        tile: usize,
+        [low, medium, high]: [T; 3],
+    ) -> T {
+        let keeps = |tiles: usize| 3 * tiles * tile >= 2 * width.max(height);
+        match self {
+            Self::Low => low,
+            Self::Medium => medium,
+            Self::Auto if keeps(1) => low,
+            Self::Auto if keeps(2) => medium,
+            Self::Auto | Self::High => high,
+        }
+    }
 }

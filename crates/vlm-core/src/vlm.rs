@@ -8,9 +8,10 @@ use vlm_api::{
 };
 
 use crate::checkpoint::Checkpoint;
-use crate::generation::{Chat, Sampler, Sequence, TextStream, log_probabilities};
+use crate::generation::{Chat, Sampler, Sequence, TextStream, Tokenised, log_probabilities};
+use crate::media::{Clip, Medium};
 use crate::network::Network;
-use crate::{LoadError, LoadOptions, Precision, smolvlm};
+use crate::{LoadError, LoadOptions, Precision, families};
 
 /// No token is longer, so a text's size shows that it is too long before it is tokenised.
 const MAX_TOKEN_BYTES: usize = 128;
@@ -30,13 +31,11 @@ impl LocalVlm {
     /// The model that the `roadvqa` command uses unless told otherwise.
     pub const DEFAULT: &str = "HuggingFaceTB/SmolVLM-500M-Instruct";
 
-    /// Loads a SmolVLM checkpoint from a folder, or by its name on the Hugging Face hub.
+    /// Loads a checkpoint from a folder, or by its name on the Hugging Face hub: SmolVLM, SmolVLM2,
+    /// InternVL3, Qwen2.5-VL, LLaVA-OneVision or Phi-4-multimodal.
     pub fn load(name: &str, options: &LoadOptions) -> Result<Self, LoadError> {
         let (checkpoint, cpu) = (Checkpoint::open(name, options)?, Cpu::new(options.precision));
-        let (network, chat) = match checkpoint.architecture()?.as_str() {
-            "idefics3" => smolvlm::load(&checkpoint, cpu, options.detail)?,
-            other => return Err(checkpoint.unsupported(other, "idefics3 (SmolVLM)")),
-        };
+        let (network, chat) = families::load(&checkpoint, cpu, options.detail)?;
         Ok(Self { name: checkpoint.name, precision: cpu.precision(), network, chat })
     }
 
@@ -49,6 +48,21 @@ impl LocalVlm {
     ///
     /// Fails if they leave no room in the context for an answer.
     pub fn tokenize(&self, prompt: &Prompt) -> Result<Vec<u32>, Error> {
+        Ok(self.fit(prompt, 1)?.0.tokens)
+    }
+
+    /// The logits of the reply's first token, one for each entry of the vocabulary.
+    pub fn logits(&self, prompt: &Prompt) -> Result<Vec<f32>, Error> {
+        Ok(self.read(&self.fit(prompt, 1)?.0, 0)?.logits)
+    }
+
+    /// The prompt with as many frames as leave `room` for the answer, and a warning for each clip
+    /// that lost some.
+    fn fit<'a>(
+        &self,
+        prompt: &'a Prompt,
+        room: usize,
+    ) -> Result<(Tokenised<'a>, Vec<String>), Error> {
         let (turn, context) = (prompt.turn()?, self.network.decoder.context);
         if turn.is_empty() {
             return Err(Error::invalid("the prompt is empty"));
@@ -56,36 +70,66 @@ impl LocalVlm {
         let fewest_tokens = |part: &Part| {
             if let Part::Text(text) = part { text.len() / MAX_TOKEN_BYTES } else { 1 }
         };
-        let fits = |tokens: usize| {
-            if tokens < context { Ok(()) } else { Err(Error::PromptTooLong { tokens, context }) }
-        };
-        fits(
-            turn.iter().map(fewest_tokens).sum::<usize>()
-                + prompt.reply_start.len() / MAX_TOKEN_BYTES,
-        )?;
-        let tokens = self
-            .chat
-            .prompt_tokens(&turn, &prompt.reply_start, |image| self.network.vision.markup(image))?;
-        fits(tokens.len()).map(|()| tokens)
+        let tokens = turn.iter().map(fewest_tokens).sum::<usize>()
+            + prompt.reply_start.len() / MAX_TOKEN_BYTES;
+        if tokens >= context {
+            return Err(Error::PromptTooLong { tokens, context });
+        }
+
+        let mut most_frames = usize::MAX;
+        loop {
+            let tokenised = self.chat.tokenise(&turn, &prompt.reply_start, |index| {
+                let medium = self.medium(prompt, index, most_frames)?;
+                let markup = self.network.markup(&medium);
+                Some((medium, markup))
+            })?;
+            let clips = tokenised.media.iter().filter_map(|placed| match &placed.medium {
+                Medium::Clip(clip) => Some(clip),
+                Medium::Picture { .. } => None,
+            });
+            let (tokens, wanted) =
+                (tokenised.tokens.len(), context.saturating_sub(room.min(context / 4)));
+            let can_thin = |clip: &&Clip| clip.indices.len() > clip.video.fewest_frames();
+            match clips.clone().filter(can_thin).map(|clip| clip.indices.len()).max() {
+                Some(frames) if tokens > wanted => {
+                    most_frames = (frames * wanted / tokens).min(frames - 1)
+                }
+                _ if tokens >= context => return Err(Error::PromptTooLong { tokens, context }),
+                _ => {
+                    let warnings = clips.filter_map(|clip| self.lost_frames(clip)).collect();
+                    return Ok((tokenised, warnings));
+                }
+            }
+        }
     }
 
-    /// The logits of the reply's first token, one for each entry of the vocabulary.
-    pub fn logits(&self, prompt: &Prompt) -> Result<Vec<f32>, Error> {
-        Ok(self.read(prompt, &self.tokenize(prompt)?, 0)?.logits)
-    }
-
-    fn read(
+    fn medium<'a>(
         &self,
-        prompt: &Prompt,
-        tokens: &[u32],
-        more: usize,
-    ) -> Result<Sequence<'_, Cpu>, Error> {
-        let sequence = self.network.read(
-            tokens,
-            self.chat.placeholder,
-            &prompt.images().collect::<Vec<_>>(),
-            more,
-        );
+        prompt: &'a Prompt,
+        index: usize,
+        most_frames: usize,
+    ) -> Option<Medium<'a>> {
+        match prompt.parts.get(index)? {
+            Part::Image(image) => {
+                Some(Medium::Picture { image, alone: prompt.images().count() == 1 })
+            }
+            Part::Video(video) => {
+                let limited = video.clone().at_most(most_frames.max(video.fewest_frames()));
+                Some(Medium::Clip(Clip { video, indices: self.network.vision.sample(&limited) }))
+            }
+            _ => None,
+        }
+    }
+
+    fn lost_frames(&self, clip: &Clip) -> Option<String> {
+        let (all, kept) = (self.network.vision.sample(clip.video).len(), clip.indices.len());
+        (kept < all).then(|| {
+            format!("{} of the {all} frames were left out to fit the model's context", all - kept)
+        })
+    }
+
+    fn read(&self, prompt: &Tokenised, more: usize) -> Result<Sequence<'_, Cpu>, Error> {
+        let sequence = self.network.read(prompt, more)?;
         if sequence.logits.iter().all(|logit| logit.is_finite()) {
             Ok(sequence)
         } else {
@@ -118,9 +162,9 @@ impl Vlm for LocalVlm {
     ) -> Result<Answer, Error> {
         let started = Instant::now();
         let mut sampler = Sampler::new(options)?;
-        let tokens = self.tokenize(prompt)?;
-        let limit = options.max_tokens.min(self.network.decoder.context - tokens.len());
-        let mut sequence = self.read(prompt, &tokens, limit)?;
+        let (tokenised, warnings) = self.fit(prompt, options.max_tokens)?;
+        let limit = options.max_tokens.min(self.network.decoder.context - tokenised.tokens.len());
+        let mut sequence = self.read(&tokenised, limit)?;
         let first_token = Instant::now();
 
         let (mut answer, mut text) =
@@ -147,7 +191,7 @@ impl Vlm for LocalVlm {
             }
         }
         answer.text = text.into_text();
-        answer.tokens.prompt = tokens.len();
+        (answer.tokens.prompt, answer.warnings) = (tokenised.tokens.len(), warnings);
         answer.seconds.first_token = (first_token - started).as_secs_f64();
         answer.seconds.decode = first_token.elapsed().as_secs_f64();
         Ok(answer)
@@ -164,7 +208,7 @@ impl Vlm for LocalVlm {
         if prompt.reply_start.is_empty() {
             prompt.reply_start = "Answer:".to_owned();
         }
-        let mut tokens = self.tokenize(&prompt)?;
+        let (mut tokenised, warnings) = self.fit(&prompt, 1)?;
         let spellings = (0..prompt.options.len())
             .map(|index| self.chat.encode(&format!(" {}", option_letter(index))));
         let mut spellings = spellings.collect::<Result<Vec<_>, _>>()?;
@@ -176,13 +220,13 @@ impl Vlm for LocalVlm {
                 ability: "score options by their letters",
             });
         }
-        tokens.extend(&spellings[0]);
+        tokenised.tokens.extend(&spellings[0]);
 
-        let logits = self.read(&prompt, &tokens, 0)?.logits;
+        let logits = self.read(&tokenised, 0)?.logits;
         let mut scores = OptionScores::from_logits(
             &letters.iter().map(|&letter| logits[letter as usize]).collect::<Vec<_>>(),
         );
-        scores.tokens.prompt = tokens.len();
+        (scores.tokens.prompt, scores.warnings) = (tokenised.tokens.len(), warnings);
         scores.seconds.first_token = started.elapsed().as_secs_f64();
         Ok(scores)
     }

@@ -14,6 +14,10 @@ pub(crate) const MAX_TOP_LOGPROBS: usize = 20;
 /// Larger pictures go as JPEG: a few photographs as PNG would pass servers' limits on a request.
 const MAX_LOSSLESS_PIXELS: u64 = 1 << 20;
 
+/// The protocol has no videos, so a clip goes as this many pictures.
+const FRAMES: usize = 8;
+const MAX_FRAME_EDGE: u32 = 768;
+
 /// Everything but the token limit, whose name depends on the server.
 pub(crate) fn chat(
     model: &str,
@@ -46,14 +50,26 @@ fn content(parts: &[Part], max_image_edge: u32) -> Result<Value, Error> {
     if let Some(text) = texts {
         return Ok(text.into());
     }
-    let parts = parts.iter().map(|part| match part {
-        Part::Text(text) => Ok(json!({"type": "text", "text": text})),
-        Part::Image(image) => {
-            Ok(json!({"type": "image_url", "image_url": {"url": data_url(image, max_image_edge)?}}))
+    let text = |text: &str| json!({"type": "text", "text": text});
+    let picture = |image: &Image, edge| {
+        Ok::<_, Error>(json!({"type": "image_url", "image_url": {"url": data_url(image, edge)?}}))
+    };
+    let mut content = Vec::new();
+    for part in parts {
+        match part {
+            Part::Text(words) => content.push(text(words)),
+            Part::Image(image) => content.push(picture(image, max_image_edge)?),
+            Part::Video(video) => {
+                let indices = video.evenly(FRAMES);
+                for (&index, frame) in indices.iter().zip(video.frames(&indices)) {
+                    content.push(text(&format!("Frame at {:.1} s:", index as f64 / video.rate())));
+                    content.push(picture(&frame?, max_image_edge.min(MAX_FRAME_EDGE))?);
+                }
+            }
+            _ => return Err(Error::invalid("a server can be sent only text, pictures and clips")),
         }
-        _ => Err(Error::invalid("a server can be sent only text and pictures")),
-    });
-    parts.collect()
+    }
+    Ok(content.into())
 }
 
 fn data_url(image: &Image, max_edge: u32) -> Result<String, Error> {

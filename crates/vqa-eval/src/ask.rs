@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use datasets::{Kind, Sample};
-use vlm_api::{Prompt, Vlm, option_letter};
+use vlm_api::{Prompt, Video, Vlm, option_letter};
 use vqa_metrics::read_letters;
 
 use crate::dataset::picture_file_bytes;
@@ -36,12 +36,6 @@ pub(crate) fn predict(
 }
 
 fn prompt(sample: &Sample, pictures: &Pictures, options: &RunOptions) -> Result<Prompt, String> {
-    if let Some(video) = &sample.video {
-        return Err(format!(
-            "cannot show {} to the model: videos are not supported",
-            video.display()
-        ));
-    }
     let mut images = pictures.decode()?;
     if let Some(first) = images.first_mut() {
         *first = outlined(first, &sample.regions);
@@ -50,7 +44,11 @@ fn prompt(sample: &Sample, pictures: &Pictures, options: &RunOptions) -> Result<
     if let (Kind::Open, Some(instruction)) = (sample.kind(), &options.open_instruction) {
         question = format!("{question}\n{instruction}");
     }
-    let prompt = images.into_iter().fold(Prompt::new(), Prompt::image);
+    let mut prompt = images.into_iter().fold(Prompt::new(), Prompt::image);
+    if let Some(path) = &sample.video {
+        let video = Video::open(path).map_err(|error| error.to_string())?;
+        prompt = prompt.video(video.at_most(options.frames.unwrap_or(usize::MAX)));
+    }
     let mut prompt = prompt.text(question).with_options(&sample.options);
     prompt.multiple = sample.kind() == Kind::MultipleChoice;
     Ok(prompt)
@@ -112,6 +110,7 @@ fn ask(
         prediction.probabilities = scores.probabilities;
         choose_likeliest(&mut prediction);
         (prediction.tokens, prediction.seconds) = (scores.tokens, scores.seconds);
+        prediction.warnings = scores.warnings;
         scores.sources
     } else {
         let answer = model.generate(prompt, &options.generate)?;
@@ -120,6 +119,7 @@ fn ask(
         }
         (prediction.answer, prediction.finish) = (answer.text.trim().to_owned(), answer.finish);
         (prediction.tokens, prediction.seconds) = (answer.tokens, answer.seconds);
+        prediction.warnings = answer.warnings;
         answer.sources
     };
     (prediction.passages, prediction.figures) = (sources.passages, sources.figures);

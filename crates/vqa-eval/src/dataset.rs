@@ -8,6 +8,8 @@ use serde_json::json;
 
 use crate::{DataRecord, Error};
 
+type BatchPictures<'a> = Box<dyn Iterator<Item = (usize, Vec<Picture>)> + Send + 'a>;
+
 /// The samples to evaluate.
 ///
 /// Their text is held in memory. Pictures that are stored inside a dataset's file are not: the
@@ -134,9 +136,7 @@ impl Dataset {
     }
 
     /// Each batch with its pictures, in order. Batches that the file no longer has are missing.
-    pub(crate) fn batch_pictures(
-        &self,
-    ) -> Result<Box<dyn Iterator<Item = (usize, Vec<Picture>)> + Send + '_>, Error> {
+    pub(crate) fn batch_pictures(&self) -> Result<BatchPictures<'_>, Error> {
         let Some(options) = &self.reread_with else {
             let pictures = self.batches.iter().map(|batch| &self.samples[batch.first_row].images);
             return Ok(Box::new(pictures.cloned().enumerate()));

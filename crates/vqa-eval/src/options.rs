@@ -20,6 +20,8 @@ pub struct RunOptions {
     pub rotate: bool,
     /// A line added to every open question, such as "Answer with one word."
     pub open_instruction: Option<String>,
+    /// The most frames that the model takes of a video.
+    pub frames: Option<usize>,
     /// Whatever else changes the model's answers and is not in its name, such as its precision.
     pub model_settings: BTreeMap<String, String>,
     /// Take only this many samples from the start of the dataset.
@@ -37,6 +39,7 @@ impl Default for RunOptions {
             choice_source: ChoiceSource::Reply,
             rotate: false,
             open_instruction: None,
+            frames: None,
             model_settings: BTreeMap::new(),
             limit: None,
             shard: None,

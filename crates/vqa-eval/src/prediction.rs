@@ -35,6 +35,9 @@ pub struct Prediction {
     /// Where the time went, summed over rotations.
     #[serde(default)]
     pub seconds: Seconds,
+    /// What was left out of the prompt to fit the model's context.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// Lets a resumed run notice that other pictures have taken these files' names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) picture_bytes: Option<u64>,

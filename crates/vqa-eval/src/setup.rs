@@ -62,6 +62,7 @@ impl Setup {
             ("max_tokens", json!(generate.max_tokens)),
             ("sampling", json!(is_sampled.then_some(sampling))),
             ("choices_from", json!(options.choice_source)),
+            ("frames", json!(options.frames)),
             ("rotate", json!(options.rotate)),
             ("open_instruction", json!(options.open_instruction)),
         ];

@@ -66,10 +66,9 @@ pub(super) fn gate(
 pub(super) fn rotate(isa: Isa, qkv: ArrayViewMut2<f32>, heads: Heads, rotation: &Rotation<Flex>) {
     let (cos, sin) = (views::dense(rotation.cos.clone()), views::dense(rotation.sin.clone()));
     let (cos, sin) = (views::view(&cos), views::view(&sin));
-    assert_eq!(
-        cos.dim(),
-        (qkv.nrows(), heads.width / 2),
-        "there must be an angle for each token and pair"
+    assert!(
+        cos.nrows() == qkv.nrows() && 2 * cos.ncols() <= heads.width,
+        "there must be angles for each token, and no more than a head has pairs"
     );
 
     for_each_row(
@@ -79,7 +78,7 @@ pub(super) fn rotate(isa: Isa, qkv: ArrayViewMut2<f32>, heads: Heads, rotation: 
         |index, qkv| {
             let (cos, sin) = (row(cos, index), row(sin, index));
             for head in qkv.chunks_exact_mut(heads.width).take(heads.query + heads.key_value) {
-                let (first, second) = head.split_at_mut(heads.width / 2);
+                let (first, second) = head.split_at_mut(cos.len());
                 for ((first, second), (cos, sin)) in
                     first.iter_mut().zip(second).zip(cos.iter().zip(sin))
                 {

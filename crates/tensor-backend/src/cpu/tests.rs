@@ -138,10 +138,10 @@ proptest! {
     }
 
     #[test]
-    fn rotations_match(tokens in 1..40usize, heads in heads(), seed: u64) {
-        let heads = Heads { width: heads.width * 2, ..heads };
+    fn rotations_match(tokens in 1..40usize, heads in heads(), unturned in 0..4usize, seed: u64) {
+        let (pairs, heads) = (heads.width, Heads { width: heads.width * 2 + unturned, ..heads });
         let qkv = random([tokens, heads.qkv_width()], seed, 2.0);
-        let rotation = Rotation::new(random([tokens, heads.width / 2], seed ^ 1, 100.0));
+        let rotation = Rotation::new(random([tokens, pairs], seed ^ 1, 100.0));
         let expected = plain().rotate(qkv.clone(), heads, &rotation);
         for (cpu, _) in variants() {
             assert_close(cpu.rotate(qkv.clone(), heads, &rotation), &expected, 1e-6, cpu);

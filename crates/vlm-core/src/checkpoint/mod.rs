@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokenizers::Tokenizer;
+use tokenizers::pre_tokenizers::PreTokenizerWrapper;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
 use crate::{LoadError, LoadOptions};
@@ -48,6 +50,62 @@ impl Checkpoint {
             }
         }
         Err(LoadError::MissingFile { model: self.name.clone(), file: names.join(" or ") })
+    }
+
+    /// The first of these files that the model has, whichever others are on disk already.
+    pub(crate) fn file_in_order(&self, names: &[&str]) -> Result<PathBuf, LoadError> {
+        let mut unreachable = None;
+        for name in names {
+            match self.file(&[name]) {
+                Err(LoadError::MissingFile { .. }) => {}
+                // Another tool's cache may not have noted that the model lacks the file.
+                Err(error @ LoadError::Download { .. }) => {
+                    unreachable = unreachable.or(Some(error))
+                }
+                found => return found,
+            }
+        }
+        Err(unreachable.unwrap_or(LoadError::MissingFile {
+            model: self.name.clone(),
+            file: names.join(" or "),
+        }))
+    }
+
+    /// The settings of the processor of pictures, over `defaults`.
+    pub(crate) fn picture_settings<T: DeserializeOwned>(
+        &self,
+        defaults: Value,
+    ) -> Result<T, LoadError> {
+        let path = self.file(&["preprocessor_config.json", "processor_config.json"])?;
+        // Since version 5, transformers saves the settings inside the processor's file.
+        let mut settings: Value = read_json(&path)?;
+        let nested = settings.get_mut("image_processor").map(Value::take);
+        parse(over(defaults, nested.unwrap_or(settings)), &path)
+    }
+
+    /// The settings of the processor of videos, which older checkpoints share with that of pictures.
+    pub(crate) fn video_settings<T: DeserializeOwned>(
+        &self,
+        defaults: Value,
+    ) -> Result<T, LoadError> {
+        let nested = self.optional_json::<Value>("processor_config.json")?;
+        let nested =
+            nested.and_then(|mut settings| settings.get_mut("video_processor").map(Value::take));
+        match nested.map_or_else(
+            || self.optional_json("video_preprocessor_config.json"),
+            |nested| Ok(Some(nested)),
+        )? {
+            Some(settings) => {
+                parse(over(defaults, settings), &self.folder.join("processor_config.json"))
+            }
+            None => self.picture_settings(defaults),
+        }
+    }
+
+    /// `config.json` over `defaults`. A checkpoint leaves out what equals its family's default.
+    pub(crate) fn config<T: DeserializeOwned>(&self, defaults: Value) -> Result<T, LoadError> {
+        let path = self.file(&["config.json"])?;
+        parse(over(defaults, read_json(&path)?), &path)
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T, LoadError> {
@@ -97,9 +155,13 @@ impl Checkpoint {
             .with_truncation(None)
             .map_err(|error| LoadError::bad_file(&path, error))?;
         tokenizer.set_encode_special_tokens(true);
-        if self.names_gpt2_tokenizer()? {
-            tokenizer
-                .with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(false)));
+        let splits_digits =
+            |step: &PreTokenizerWrapper| matches!(step, PreTokenizerWrapper::Digits(_));
+        if let Some(PreTokenizerWrapper::Sequence(steps)) = tokenizer.get_pre_tokenizer()
+            && steps.as_ref().iter().any(splits_digits)
+            && self.names_gpt2_tokenizer()?
+        {
+            tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(false)));
         }
         match tokenizer.get_vocab(true).into_values().max() {
             Some(id) if id as usize >= vocabulary => Err(LoadError::bad_file(
@@ -110,15 +172,52 @@ impl Checkpoint {
         }
     }
 
-    /// transformers gives this class its own way to split words, whatever `tokenizer.json` says.
+    /// The id of a token that was added to the vocabulary.
+    pub(crate) fn added_token(&self, content: &str) -> Result<u32, LoadError> {
+        #[derive(Deserialize)]
+        struct File {
+            added_tokens: Vec<Token>,
+        }
+        #[derive(Deserialize)]
+        struct Token {
+            id: u32,
+            content: String,
+        }
+        let tokens = self.json::<File>("tokenizer.json")?.added_tokens;
+        let id = tokens.into_iter().find(|token| token.content == content).map(|token| token.id);
+        id.ok_or_else(|| self.refuse("tokenizer.json", &format!("it has no token {content}")))
+    }
+
+    /// For this class transformers leaves out the step of `tokenizer.json` that splits off digits.
     fn names_gpt2_tokenizer(&self) -> Result<bool, LoadError> {
         #[derive(Deserialize)]
         struct Config {
             tokenizer_class: Option<String>,
         }
         let class = self.optional_json::<Config>("tokenizer_config.json")?;
-        Ok(class.and_then(|config| config.tokenizer_class).is_some_and(|class| class == "GPT2Tokenizer"))
+        Ok(class
+            .and_then(|config| config.tokenizer_class)
+            .is_some_and(|class| class == "GPT2Tokenizer"))
     }
+}
+
+/// Where both are objects, the keys that `given` lacks or leaves null come from `defaults`.
+fn over(defaults: Value, given: Value) -> Value {
+    match (defaults, given) {
+        (Value::Object(mut merged), Value::Object(given)) => {
+            for (key, value) in given {
+                let default = merged.remove(&key).unwrap_or_default();
+                merged.insert(key, over(default, value));
+            }
+            merged.into()
+        }
+        (default, Value::Null) => default,
+        (_, given) => given,
+    }
+}
+
+fn parse<T: DeserializeOwned>(value: Value, path: &Path) -> Result<T, LoadError> {
+    serde_json::from_value(value).map_err(|error| LoadError::bad_file(path, error))
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, LoadError> {

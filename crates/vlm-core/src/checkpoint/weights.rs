@@ -53,6 +53,10 @@ impl Weights {
         } else {
             files.push(path.clone());
         }
+        Self::from_files(path, &files)
+    }
+
+    pub(crate) fn from_files(path: PathBuf, files: &[PathBuf]) -> Result<Self, LoadError> {
         let shards = files
             .iter()
             .map(|file| Shard::open(file).map_err(|error| LoadError::bad_file(file, error)));
@@ -66,6 +70,24 @@ impl Weights {
     /// Descends into a module.
     pub(crate) fn at(&self, module: impl std::fmt::Display) -> Self {
         Self { prefix: format!("{}{module}.", self.prefix), ..self.clone() }
+    }
+
+    /// The first of these modules that has any tensor, or else the first, for errors to name.
+    pub(crate) fn at_any(&self, modules: &[&str]) -> Self {
+        let has_tensors = |module: &Self| {
+            let mut names = module.shards.iter().flat_map(|shard| shard.header.offset_keys());
+            names.any(|name| name.starts_with(&module.prefix))
+        };
+        modules
+            .iter()
+            .map(|module| self.at(module))
+            .find(has_tensors)
+            .unwrap_or_else(|| self.at(modules[0]))
+    }
+
+    /// The whole name of a tensor or a module in this one.
+    pub(crate) fn name_of(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
     }
 
     pub(crate) fn contains(&self, name: &str) -> bool {

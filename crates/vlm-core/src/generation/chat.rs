@@ -1,35 +1,41 @@
-//! The checkpoint's chat template and tokenizer.
-//!
-//! The user's text never passes through the template. A stand-in does, and special tokens are looked
-//! for only in what the template wrote, so `<image>` in a question is tokenised like any other word.
+//! From a user's turn to tokens, and from tokens to bytes.
 
-use std::path::PathBuf;
+use std::ops::Range;
 
-use minijinja::{Environment, context};
 use serde::Deserialize;
-use serde_json::json;
-use tokenizers::Tokenizer;
-use vlm_api::{Error, Image, Part};
+use tokenizers::{AddedToken, Tokenizer};
+use vlm_api::{Error, Part};
 
+use super::template::{Conventions, Slot, Template};
 use crate::LoadError;
-use crate::checkpoint::{Checkpoint, read_json, read_text};
-
-/// Stands for each text in the template. It is a private-use character, which no template writes.
-const STAND_IN: &str = "\u{f8ff}";
+use crate::checkpoint::Checkpoint;
+use crate::media::{Grid, Mark, Markup, Medium};
 
 pub(crate) struct Chat {
     tokenizer: Tokenizer,
-    special_tokens: Vec<(String, u32)>,
-    template: Environment<'static>,
-    template_path: PathBuf,
-    /// The special token that the template writes for a picture.
-    pub(crate) placeholder: u32,
+    /// The longest first.
+    special_tokens: Vec<(u32, AddedToken)>,
+    template: Template,
+    placeholders: [u32; 2],
     end_tokens: Vec<u32>,
+}
+
+pub(crate) struct Tokenised<'a> {
+    pub(crate) tokens: Vec<u32>,
+    /// In the order of the tokens.
+    pub(crate) media: Vec<Placed<'a>>,
+}
+
+pub(crate) struct Placed<'a> {
+    pub(crate) medium: Medium<'a>,
+    /// The tokens that its features replace.
+    pub(crate) spans: Vec<Range<usize>>,
+    pub(crate) grid: Option<Grid>,
 }
 
 #[derive(Deserialize)]
 struct GenerationConfig {
-    eos_token_id: OneOrMany,
+    eos_token_id: Option<OneOrMany>,
 }
 
 #[derive(Deserialize)]
@@ -39,145 +45,128 @@ enum OneOrMany {
     Many(Vec<u32>),
 }
 
-/// A piece of a prompt: plain text, or a special token.
-enum Piece<'a> {
-    Text(&'a str),
-    Special(u32),
+/// Neighbouring texts are tokenised as one, since a token may span them.
+struct Writer<'a> {
+    chat: &'a Chat,
+    tokens: Vec<u32>,
+    text: String,
+    /// Whether the latest special token takes the space after it.
+    strips: bool,
+}
+
+impl Writer<'_> {
+    /// Text in which special tokens count.
+    fn markup(&mut self, mut text: &str) -> Result<(), Error> {
+        while let Some(next) = text.chars().next() {
+            match self
+                .chat
+                .special_tokens
+                .iter()
+                .find(|(_, token)| text.starts_with(&token.content))
+            {
+                Some((id, token)) => {
+                    if token.lstrip {
+                        self.text.truncate(self.text.trim_end().len());
+                    }
+                    self.repeat(*id, 1)?;
+                    (self.strips, text) = (token.rstrip, &text[token.content.len()..]);
+                }
+                None => {
+                    self.text.push(next);
+                    text = &text[next.len_utf8()..];
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn repeat(&mut self, token: u32, count: usize) -> Result<Range<usize>, Error> {
+        let text = std::mem::take(&mut self.text);
+        self.tokens.extend(self.chat.encode(if std::mem::take(&mut self.strips) {
+            text.trim_start()
+        } else {
+            &text
+        })?);
+        self.tokens.extend(std::iter::repeat_n(token, count));
+        Ok(self.tokens.len() - count..self.tokens.len())
+    }
 }
 
 impl Chat {
     pub(crate) fn load(
         checkpoint: &Checkpoint,
         vocabulary: usize,
-        placeholder: &str,
+        conventions: Conventions,
     ) -> Result<Self, LoadError> {
-        #[derive(Deserialize)]
-        struct Wrapped {
-            chat_template: String,
+        const GENERATION: &str = "generation_config.json";
+        if conventions.placeholders.iter().any(|&id| id as usize >= vocabulary) {
+            return Err(checkpoint
+                .refuse("config.json", "the token for a picture is not in the vocabulary"));
         }
-        let template_path = checkpoint.file(&[
-            "chat_template.jinja",
-            "chat_template.json",
-            "tokenizer_config.json",
-        ])?;
-        let source = match template_path.ends_with("chat_template.jinja") {
-            true => read_text(&template_path)?,
-            false => read_json::<Wrapped>(&template_path)?.chat_template,
-        };
-        let mut template = Environment::new();
-        template.set_trim_blocks(true);
-        template.set_lstrip_blocks(true);
-        // Jinja reads a Windows line end as a plain one.
-        template
-            .add_template_owned("chat", source.replace("\r\n", "\n"))
-            .map_err(|error| LoadError::bad_file(&template_path, error))?;
-
-        let end_tokens =
-            match checkpoint.json::<GenerationConfig>("generation_config.json")?.eos_token_id {
-                OneOrMany::One(token) => vec![token],
-                OneOrMany::Many(tokens) => tokens,
-            };
+        let template = Template::load(checkpoint, conventions)?;
         let tokenizer = checkpoint.tokenizer(vocabulary)?;
+        let mut end_tokens = match checkpoint.json::<GenerationConfig>(GENERATION)?.eos_token_id {
+            Some(OneOrMany::One(token)) => vec![token],
+            Some(OneOrMany::Many(tokens)) => tokens,
+            None => Vec::new(),
+        };
+        end_tokens.extend(conventions.end_token.and_then(|token| tokenizer.token_to_id(token)));
+        if end_tokens.is_empty() {
+            return Err(checkpoint.refuse(GENERATION, "it has no eos_token_id"));
+        }
         let added = tokenizer.get_added_tokens_decoder().into_iter();
-        let mut special_tokens: Vec<_> = added
-            .filter(|(_, token)| token.special)
-            .map(|(id, token)| (token.content, id))
-            .collect();
-        special_tokens.sort_by_key(|(text, _)| std::cmp::Reverse(text.len()));
-        let placeholder =
-            special_tokens.iter().find(|(text, _)| text == placeholder).map(|&(_, id)| id);
-        let placeholder = placeholder.ok_or_else(|| {
-            checkpoint.refuse("tokenizer.json", "it has no special token for a picture")
-        })?;
-        Ok(Self { tokenizer, special_tokens, template, template_path, placeholder, end_tokens })
+        let mut special_tokens: Vec<_> =
+            added.filter(|(_, token)| token.special && !token.content.is_empty()).collect();
+        special_tokens.sort_by_key(|(_, token)| std::cmp::Reverse(token.content.len()));
+        Ok(Self {
+            tokenizer,
+            special_tokens,
+            template,
+            placeholders: conventions.placeholders,
+            end_tokens,
+        })
     }
 
-    /// The tokens of a user's turn and the start of the reply, with each picture as `markup` writes it.
-    pub(crate) fn prompt_tokens(
+    /// The tokens of a user's turn and the start of the reply. `place` gives each part that is not
+    /// text as the model takes it.
+    pub(crate) fn tokenise<'a>(
         &self,
         turn: &[Part],
         reply_start: &str,
-        markup: impl Fn(&Image) -> String,
-    ) -> Result<Vec<u32>, Error> {
-        let (mut content, mut texts, mut pictures) = (Vec::new(), Vec::new(), Vec::new());
-        for part in turn {
-            match part {
-                Part::Text(text) => {
-                    content.push(json!({"type": "text", "text": STAND_IN}));
-                    texts.push(text.as_str());
+        mut place: impl FnMut(usize) -> Option<(Medium<'a>, Markup)>,
+    ) -> Result<Tokenised<'a>, Error> {
+        let mut writer =
+            Writer { chat: self, tokens: Vec::new(), text: String::new(), strips: false };
+        let mut media = Vec::new();
+        for slot in self.template.render(turn)? {
+            let index = match slot {
+                Slot::Written(text) => {
+                    writer.markup(&text)?;
+                    continue;
                 }
-                Part::Image(image) => {
-                    content.push(json!({"type": "image"}));
-                    pictures.push(markup(image));
-                }
-                _ => return Err(Error::invalid("this model takes only text and pictures")),
-            }
-        }
-        let messages = json!([{"role": "user", "content": content}]);
-        let rendered = (self.template.get_template("chat"))
-            .and_then(|template| {
-                template.render(context! { messages, add_generation_prompt => true })
-            })
-            .map_err(|error| self.bad_template(error))?;
-
-        let (mut pieces, mut texts, mut pictures) =
-            (Vec::new(), texts.into_iter(), pictures.iter());
-        for written in rendered.split(STAND_IN) {
-            for piece in self.split_at_special_tokens(written) {
-                match piece {
-                    Piece::Special(id) if id == self.placeholder => {
-                        let picture = pictures.next().ok_or_else(|| {
-                            self.bad_template("it writes a picture that was not given")
-                        })?;
-                        pieces.extend(self.split_at_special_tokens(picture));
+                Slot::Part(index) => index,
+            };
+            if let Part::Text(text) = &turn[index] {
+                writer.text.push_str(text);
+            } else if let Some((medium, Markup { marks, grid })) = place(index) {
+                let placeholder = self.placeholders[usize::from(matches!(medium, Medium::Clip(_)))];
+                let mut spans = Vec::new();
+                for mark in marks {
+                    match mark {
+                        Mark::Text(text) => writer.markup(&text)?,
+                        Mark::Features(count) => spans.push(writer.repeat(placeholder, count)?),
                     }
-                    piece => pieces.push(piece),
                 }
-            }
-            pieces.extend(texts.next().map(Piece::Text));
-        }
-        if pictures.next().is_some() || texts.next().is_some() {
-            return Err(self.bad_template("it leaves out part of the prompt"));
-        }
-        if !reply_start.is_empty() {
-            let spaced = rendered.ends_with(char::is_whitespace)
-                || reply_start.starts_with(char::is_whitespace);
-            pieces.extend([Piece::Text(if spaced { "" } else { " " }), Piece::Text(reply_start)]);
-        }
-        self.tokenize(&pieces)
-    }
-
-    /// Neighbouring texts are tokenised as one, since a token may span them.
-    fn tokenize(&self, pieces: &[Piece]) -> Result<Vec<u32>, Error> {
-        let (mut tokens, mut run) = (Vec::new(), String::new());
-        for piece in pieces {
-            match *piece {
-                Piece::Text(text) => run.push_str(text),
-                Piece::Special(id) => {
-                    tokens.extend(self.encode(&std::mem::take(&mut run))?);
-                    tokens.push(id);
-                }
+                media.push(Placed { medium, spans, grid });
             }
         }
-        tokens.extend(self.encode(&run)?);
-        Ok(tokens)
-    }
-
-    fn split_at_special_tokens<'a>(&self, text: &'a str) -> Vec<Piece<'a>> {
-        let (mut pieces, mut start) = (Vec::new(), 0);
-        for (position, _) in text.char_indices() {
-            if position >= start
-                && let Some((token, id)) = self
-                    .special_tokens
-                    .iter()
-                    .find(|(token, _)| text[position..].starts_with(token))
-            {
-                pieces.extend([Piece::Text(&text[start..position]), Piece::Special(*id)]);
-                start = position + token.len();
-            }
+        let runs_on = |edge: Option<char>| edge.is_some_and(|c| !c.is_whitespace());
+        if runs_on(writer.text.chars().last()) && runs_on(reply_start.chars().next()) {
+            writer.text.push(' ');
         }
-        pieces.push(Piece::Text(&text[start..]));
-        pieces
+        writer.text.push_str(reply_start);
+        writer.repeat(0, 0)?;
+        Ok(Tokenised { tokens: writer.tokens, media })
     }
 
     /// The tokens of plain text.
@@ -193,7 +182,7 @@ impl Chat {
     }
 
     pub(crate) fn is_special(&self, token: u32) -> bool {
-        self.special_tokens.iter().any(|&(_, id)| id == token)
+        self.special_tokens.iter().any(|&(id, _)| id == token)
     }
 
     /// The bytes that a token of a byte-level vocabulary stands for.
@@ -204,12 +193,5 @@ impl Chat {
             u8::try_from(letter).ok().or_else(|| unprintable().nth(letter as usize - 0x100))
         };
         self.tokenizer.id_to_token(token).unwrap_or_default().chars().filter_map(byte).collect()
-    }
-
-    fn bad_template(&self, reason: impl std::fmt::Display) -> Error {
-        Error::other(LoadError::bad_file(
-            &self.template_path,
-            format!("the chat template fails: {reason}"),
-        ))
     }
 }

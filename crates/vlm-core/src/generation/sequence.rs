@@ -31,12 +31,12 @@ impl<'a, K: Kernels> Sequence<'a, K> {
     pub(crate) fn start(
         kernels: &'a K,
         decoder: &'a Decoder<K>,
+        mut state: DecoderState<K>,
         tokens: &[u32],
         embeddings: Rows<K>,
         more: usize,
     ) -> Self {
         let capacity = tokens.len() + more;
-        let mut state = decoder.start(kernels, capacity);
         let logits = decoder.forward(kernels, embeddings, &mut state, 1).remove(0);
         Self {
             kernels,

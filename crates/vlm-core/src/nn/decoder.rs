@@ -5,9 +5,11 @@ use std::num::NonZeroUsize;
 use burn::tensor::{Tensor, TensorData};
 use rayon::prelude::*;
 use serde::Deserialize;
+use serde_json::{Value, json};
 use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rotation, Rows};
 
-use super::{ActivationName, Embedding, Loader};
+use super::positions::{Rotary, RotaryConfig};
+use super::{ActivationName, Embedding, Loader, Positions};
 use crate::LoadError;
 
 /// A long prompt is read in pieces of this many tokens, which bounds the working memory.
@@ -24,35 +26,33 @@ pub(crate) struct DecoderConfig {
     head_dim: Option<NonZeroUsize>,
     hidden_act: ActivationName,
     rms_norm_eps: f32,
-    max_position_embeddings: usize,
-    rope_theta: Option<f32>,
-    #[serde(alias = "rope_scaling")]
-    rope_parameters: Option<RopeParameters>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct RopeParameters {
-    rope_theta: Option<f32>,
-    #[serde(alias = "type")]
-    rope_type: Option<String>,
+    #[serde(default)]
+    pub(crate) tie_word_embeddings: bool,
+    #[serde(default)]
+    use_sliding_window: bool,
+    #[serde(flatten)]
+    rotary: RotaryConfig,
 }
 
 impl DecoderConfig {
+    /// transformers' defaults for Llama or Qwen2, which differ in their context.
+    pub(crate) fn defaults(context: usize) -> Value {
+        json!({
+            "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
+            "hidden_act": "silu", "rms_norm_eps": 1e-6, "max_position_embeddings": context,
+        })
+    }
+
     /// Says what is wrong with a configuration that this decoder cannot run.
     pub(crate) fn check(&self) -> Result<(), String> {
         let heads = self.heads();
-        match self.rope_parameters.as_ref().and_then(|rope| rope.rope_type.as_deref()) {
-            Some(kind) if kind != "default" => {
-                Err(format!("rotary scaling of the kind `{kind}` is not supported"))
-            }
-            _ if !heads.query.is_multiple_of(heads.key_value) => {
-                Err("num_key_value_heads must divide num_attention_heads".into())
-            }
-            _ if heads.width == 0 || heads.width % 2 == 1 => {
-                Err("the width of a head must be even".into())
-            }
-            _ => Ok(()),
+        if !heads.query.is_multiple_of(heads.key_value) {
+            return Err("num_key_value_heads must divide num_attention_heads".into());
         }
+        if self.use_sliding_window {
+            return Err("a sliding window of attention is not supported".into());
+        }
+        Rotary::new(&self.rotary, heads.width).map(drop)
     }
 
     fn heads(&self) -> Heads {
@@ -64,18 +64,6 @@ impl DecoderConfig {
                 .map_or(self.hidden_size.get() / self.num_attention_heads, NonZeroUsize::get),
         }
     }
-
-    /// Radians a position, for each pair of a head.
-    fn frequencies(&self) -> Vec<f32> {
-        let theta = self
-            .rope_parameters
-            .as_ref()
-            .and_then(|rope| rope.rope_theta)
-            .or(self.rope_theta)
-            .unwrap_or(10_000.0);
-        let width = self.heads().width;
-        (0..width / 2).map(|pair| theta.powf((2 * pair) as f32 / width as f32).recip()).collect()
-    }
 }
 
 pub(crate) struct Decoder<K: Kernels> {
@@ -86,8 +74,7 @@ pub(crate) struct Decoder<K: Kernels> {
     norm: Norm<K::Backend>,
     head: K::Linear,
     heads: Heads,
-
-    frequencies: Vec<f32>,
+    rotary: Rotary,
 }
 
 struct Layer<K: Kernels> {
@@ -101,7 +88,10 @@ struct Layer<K: Kernels> {
 /// What the decoder remembers of one sequence.
 pub(crate) struct DecoderState<K: Kernels> {
     caches: Vec<K::Cache>,
-    position: usize,
+    positions: Positions,
+    prompt: usize,
+    /// How many tokens have been read.
+    length: usize,
 }
 
 impl<K: Kernels> Layer<K> {
@@ -110,12 +100,17 @@ impl<K: Kernels> Layer<K> {
             (config.hidden_size.get(), config.intermediate_size.get(), config.heads());
         let (queries, keys) = (heads.query * heads.width, heads.key_value * heads.width);
         let (attention, mlp) = (layer.at("self_attn"), layer.at("mlp"));
+        let (qkv, gate_up) = if attention.has("qkv_proj") {
+            (vec![("qkv_proj", queries + 2 * keys)], vec![("gate_up_proj", 2 * hidden)])
+        } else {
+            (
+                vec![("q_proj", queries), ("k_proj", keys), ("v_proj", keys)],
+                vec![("gate_proj", hidden), ("up_proj", hidden)],
+            )
+        };
         Ok(Self {
             input_layernorm: layer.rms_norm("input_layernorm", width, config.rms_norm_eps)?,
-            qkv_proj: attention.fused_linear(
-                &[("q_proj", queries), ("k_proj", keys), ("v_proj", keys)],
-                &[width],
-            )?,
+            qkv_proj: attention.fused_linear(&qkv, &[width])?,
             o_proj: attention.linear("o_proj", queries, width)?,
             post_attention_layernorm: layer.rms_norm(
                 "post_attention_layernorm",
@@ -123,7 +118,7 @@ impl<K: Kernels> Layer<K> {
                 config.rms_norm_eps,
             )?,
             mlp: FeedForward::gated(
-                mlp.fused_linear(&[("gate_proj", hidden), ("up_proj", hidden)], &[width])?,
+                mlp.fused_linear(&gate_up, &[width])?,
                 config.hidden_act.into(),
                 mlp.linear("down_proj", hidden, width)?,
             ),
@@ -132,17 +127,22 @@ impl<K: Kernels> Layer<K> {
 }
 
 impl<K: Kernels> Decoder<K> {
-    /// `body` holds the layers, and `root` the output head unless that is `tied` to the embedding.
-    pub(crate) fn load(
-        body: &Loader<K>,
-        root: &Loader<K>,
-        config: &DecoderConfig,
-        tied: bool,
-    ) -> Result<Self, LoadError> {
+    /// Finds the decoder wherever a family or a version of transformers keeps it. `config` is checked.
+    pub(crate) fn load(root: &Loader<K>, config: &DecoderConfig) -> Result<Self, LoadError> {
+        let body = &root.at_any(&[
+            "model.text_model",
+            "model.language_model",
+            "language_model.model",
+            "model",
+        ]);
+        let head = ["lm_head", "language_model.lm_head"].into_iter().find(|name| root.has(name));
         let (width, vocabulary) = (config.hidden_size.get(), config.vocab_size.get());
         let ((embedding, head), layers) = rayon::join(
             || {
-                let (module, name) = if tied { (body, "embed_tokens") } else { (root, "lm_head") };
+                let (module, name) = match head {
+                    None if config.tie_word_embeddings => (body, "embed_tokens"),
+                    head => (root, head.unwrap_or("lm_head")),
+                };
                 (
                     body.embedding("embed_tokens", vocabulary, width),
                     module.linear(name, width, vocabulary),
@@ -155,22 +155,26 @@ impl<K: Kernels> Decoder<K> {
         );
         Ok(Self {
             embedding: embedding?,
-            context: config.max_position_embeddings,
+            context: config.rotary.max_position_embeddings,
             layers: layers?,
             norm: body.rms_norm("norm", width, config.rms_norm_eps)?,
             head: head?,
             heads: config.heads(),
-
-            frequencies: config.frequencies(),
+            rotary: Rotary::new(&config.rotary, config.heads().width)
+                .expect("the configuration is checked"),
         })
     }
 
-    /// The state of an empty sequence that will grow to at most `capacity` tokens.
-    pub(crate) fn start(&self, kernels: &K, capacity: usize) -> DecoderState<K> {
-        DecoderState {
-            caches: self.layers.iter().map(|_| kernels.cache(self.heads, capacity)).collect(),
-            position: 0,
-        }
+    /// The state of an empty sequence, which will grow to its prompt and at most `more` tokens.
+    pub(crate) fn start(
+        &self,
+        kernels: &K,
+        positions: Positions,
+        prompt: usize,
+        more: usize,
+    ) -> DecoderState<K> {
+        let caches = self.layers.iter().map(|_| kernels.cache(self.heads, prompt + more)).collect();
+        DecoderState { caches, positions, prompt, length: 0 }
     }
 
     /// Reads `[tokens, width]` embeddings, and gives the logits that follow each of the last `wanted`.
@@ -197,14 +201,20 @@ impl<K: Kernels> Decoder<K> {
 
     /// Forgets the last `tokens` that were read.
     pub(crate) fn rewind(&self, kernels: &K, state: &mut DecoderState<K>, tokens: usize) {
-        state.position -= tokens;
-        state.caches.iter_mut().for_each(|cache| kernels.truncate(cache, state.position));
+        state.length -= tokens;
+        state.caches.iter_mut().for_each(|cache| kernels.truncate(cache, state.length));
     }
 
     fn hidden(&self, kernels: &K, mut hidden: Rows<K>, state: &mut DecoderState<K>) -> Rows<K> {
         let [tokens, _] = hidden.dims();
-        let rotation = self.rotation(kernels, state.position, tokens);
-        state.position += tokens;
+        let angles =
+            self.rotary.angles(&state.positions, state.prompt, state.length..state.length + tokens);
+        let angles = Tensor::from_data(
+            TensorData::new(angles, [tokens, self.rotary.pairs()]),
+            &kernels.device(),
+        );
+        let rotation = Rotation::new(angles).scaled(self.rotary.scale);
+        state.length += tokens;
         for (layer, cache) in self.layers.iter().zip(&mut state.caches) {
             let qkv = kernels.linear(
                 kernels.norm(hidden.clone(), &layer.input_layernorm),
@@ -221,13 +231,5 @@ impl<K: Kernels> Decoder<K> {
             );
         }
         hidden
-    }
-
-    fn rotation(&self, kernels: &K, first: usize, tokens: usize) -> Rotation<K::Backend> {
-        let angles = (first..first + tokens).flat_map(|position| {
-            self.frequencies.iter().map(move |frequency| position as f32 * frequency)
-        });
-        let angles = TensorData::new(angles.collect(), [tokens, self.frequencies.len()]);
-        Rotation::new(Tensor::from_data(angles, &kernels.device()))
     }
 }

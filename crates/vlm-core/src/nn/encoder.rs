@@ -5,64 +5,133 @@ use std::num::NonZeroUsize;
 use burn::tensor::Tensor;
 use rayon::prelude::*;
 use serde::Deserialize;
-use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rows};
+use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rotation, Rows};
 
 use super::{ActivationName, Loader};
 use crate::LoadError;
 
-/// The keys that SigLIP's, BERT's and MPNet's configurations share.
-///
-/// A checkpoint leaves out what equals its family's default. Only SmolVLM's do, so these are its.
+/// The keys that the encoders' configurations share.
 #[derive(Clone, Debug, Deserialize)]
-#[serde(default)]
 pub(crate) struct EncoderConfig {
     pub(crate) hidden_size: NonZeroUsize,
     intermediate_size: NonZeroUsize,
-    num_hidden_layers: u16,
+    #[serde(alias = "depth")]
+    pub(crate) num_hidden_layers: u16,
+    #[serde(alias = "num_heads")]
     pub(crate) num_attention_heads: NonZeroUsize,
     hidden_act: ActivationName,
     pub(crate) layer_norm_eps: f32,
 }
 
-impl Default for EncoderConfig {
-    fn default() -> Self {
-        let size = |size| NonZeroUsize::new(size).expect("the defaults are not zero");
-        Self {
-            hidden_size: size(1152),
-            intermediate_size: size(3072),
-            num_hidden_layers: 12,
-            num_attention_heads: size(16),
-            hidden_act: ActivationName::GeluPytorchTanh,
-            layer_norm_eps: 1e-6,
-        }
-    }
-}
-
-/// What a family calls the layers of a block, and where its norms stand.
+/// What a family calls the layers of a block, and so which it has.
 pub(crate) struct BlockNames {
-    pub(crate) query_key_value: [&'static str; 3],
+    /// Three layers, or one for all three.
+    pub(crate) query_key_value: &'static [&'static str],
+    /// Norms over all the heads together, used if the checkpoint has them.
+    pub(crate) query_key_norms: Option<[&'static str; 2]>,
     pub(crate) attention_output: &'static str,
-    pub(crate) attention_norm: &'static str,
-    pub(crate) up: &'static str,
+    /// One layer, or a gate and the layer that it gates.
+    pub(crate) up: &'static [&'static str],
     pub(crate) down: &'static str,
-    pub(crate) feed_forward_norm: &'static str,
+    /// Those of the attention and of the feed-forward branch. One with no bias is an RMS norm.
+    pub(crate) norms: [&'static str; 2],
     /// Whether a norm comes before its branch, or after the residual sum.
     pub(crate) norm_first: bool,
+    /// Vectors that scale the two branches.
+    pub(crate) scales: Option<[&'static str; 2]>,
+}
+
+/// Which tokens see which, and how.
+pub(crate) struct Attending<'a, K: Kernels> {
+    /// For a block's index, the lengths of the sequences that follow one another.
+    pub(crate) lengths: &'a (dyn Fn(usize) -> &'a [usize] + Sync),
+    pub(crate) bias: Option<&'a Tensor<K::Backend, 3>>,
+    pub(crate) rotation: Option<&'a Rotation<K::Backend>>,
 }
 
 pub(crate) struct Encoder<K: Kernels> {
     blocks: Vec<Block<K>>,
-    heads: Heads,
-
+    pub(crate) heads: Heads,
     norm_first: bool,
 }
 
 struct Block<K: Kernels> {
     qkv: K::Linear,
+    query_key_norms: Option<[Norm<K::Backend>; 2]>,
     attention_output: K::Linear,
-    attention_norm: Norm<K::Backend>,
     feed_forward: FeedForward<K::Linear>,
-    feed_forward_norm: Norm<K::Backend>,
+    /// Around the attention, and around the feed-forward branch.
+    residuals: [Residual<K>; 2],
+}
+
+struct Residual<K: Kernels> {
+    norm: Norm<K::Backend>,
+    scale: Option<Rows<K>>,
+}
+
+impl<K: Kernels> Block<K> {
+    fn load(
+        block: &Loader<K>,
+        config: &EncoderConfig,
+        names: &BlockNames,
+        heads: Heads,
+    ) -> Result<Self, LoadError> {
+        let (width, hidden, epsilon) =
+            (config.hidden_size.get(), config.intermediate_size.get(), config.layer_norm_eps);
+        let fused = |layers: &[&str], outputs: usize| {
+            block.fused_linear(
+                &layers.iter().map(|&name| (name, outputs)).collect::<Vec<_>>(),
+                &[width],
+            )
+        };
+        let residual = |branch: usize| {
+            let (name, scale) = (
+                names.norms[branch],
+                names.scales.map(|names| block.tensor(names[branch], [width])),
+            );
+            let is_centred = block.weights.at(name).contains("bias");
+            let norm = if is_centred {
+                block.layer_norm(name, width, epsilon)
+            } else {
+                block.rms_norm(name, width, epsilon)
+            };
+            Ok::<_, LoadError>(Residual {
+                norm: norm?,
+                scale: scale.transpose()?.map(Tensor::unsqueeze),
+            })
+        };
+        let query_key_norms =
+            names.query_key_norms.filter(|[query, _]| block.has(query)).map(|[query, key]| {
+                Ok::<_, LoadError>([
+                    block.rms_norm(query, width, epsilon)?,
+                    block.rms_norm(key, width, epsilon)?,
+                ])
+            });
+        let feed_forward = if names.up.len() == 1 { FeedForward::new } else { FeedForward::gated };
+        Ok(Self {
+            // If the heads do not divide the width, this differs from it and the shapes are refused.
+            qkv: fused(names.query_key_value, heads.qkv_width() / names.query_key_value.len())?,
+            query_key_norms: query_key_norms.transpose()?,
+            attention_output: block.linear(names.attention_output, width, width)?,
+            feed_forward: feed_forward(
+                fused(names.up, hidden)?,
+                config.hidden_act.into(),
+                block.linear(names.down, hidden, width)?,
+            ),
+            residuals: [residual(0)?, residual(1)?],
+        })
+    }
+
+    fn queries_keys_values(&self, kernels: &K, input: Rows<K>) -> Rows<K> {
+        let qkv = kernels.linear(input, &self.qkv, None);
+        let Some([query_norm, key_norm]) = &self.query_key_norms else { return qkv };
+        let width = qkv.dims()[1] / 3;
+        let third = |index: usize| qkv.clone().narrow(1, index * width, width);
+        Tensor::cat(
+            vec![kernels.norm(third(0), query_norm), kernels.norm(third(1), key_norm), third(2)],
+            1,
+        )
+    }
 }
 
 impl<K: Kernels> Encoder<K> {
@@ -72,43 +141,12 @@ impl<K: Kernels> Encoder<K> {
         config: &EncoderConfig,
         names: &BlockNames,
     ) -> Result<Self, LoadError> {
-        let (width, hidden, count) = (
-            config.hidden_size.get(),
-            config.intermediate_size.get(),
-            config.num_attention_heads.get(),
-        );
-        let heads = Heads { query: count, key_value: count, width: width / count };
-        // If the heads do not divide the width, this differs from it and the shapes are refused.
-        let attention_width = count * heads.width;
-        let load = |index| {
-            let block = blocks.at(index);
-            Ok(Block {
-                qkv: block.fused_linear(
-                    &names.query_key_value.map(|name| (name, attention_width)),
-                    &[width],
-                )?,
-                attention_output: block.linear(names.attention_output, attention_width, width)?,
-                attention_norm: block.layer_norm(
-                    names.attention_norm,
-                    width,
-                    config.layer_norm_eps,
-                )?,
-                feed_forward: FeedForward::new(
-                    block.linear(names.up, width, hidden)?,
-                    config.hidden_act.into(),
-                    block.linear(names.down, hidden, width)?,
-                ),
-                feed_forward_norm: block.layer_norm(
-                    names.feed_forward_norm,
-                    width,
-                    config.layer_norm_eps,
-                )?,
-            })
-        };
-        let blocks = (0..config.num_hidden_layers)
-            .into_par_iter()
-            .map(load)
-            .collect::<Result<_, LoadError>>()?;
+        let count = config.num_attention_heads.get();
+        let heads =
+            Heads { query: count, key_value: count, width: config.hidden_size.get() / count };
+        let load = |index| Block::load(&blocks.at(index), config, names, heads);
+        let blocks =
+            (0..config.num_hidden_layers).into_par_iter().map(load).collect::<Result<_, _>>()?;
         Ok(Self { blocks, heads, norm_first: names.norm_first })
     }
 
@@ -116,39 +154,53 @@ impl<K: Kernels> Encoder<K> {
     pub(crate) fn forward(
         &self,
         kernels: &K,
-        mut state: Rows<K>,
+        state: Rows<K>,
         lengths: &[usize],
         bias: Option<&Tensor<K::Backend, 3>>,
     ) -> Rows<K> {
-        for block in &self.blocks {
-            state = self.with_norm(kernels, state, &block.attention_norm, |input, residual| {
-                let attended = kernels.attend(
-                    kernels.linear(input, &block.qkv, None),
-                    self.heads,
-                    lengths,
-                    bias,
-                );
+        self.forward_with(
+            kernels,
+            state,
+            &Attending { lengths: &|_| lengths, bias, rotation: None },
+        )
+    }
+
+    pub(crate) fn forward_with(
+        &self,
+        kernels: &K,
+        mut state: Rows<K>,
+        attending: &Attending<K>,
+    ) -> Rows<K> {
+        for (index, block) in self.blocks.iter().enumerate() {
+            state = self.around(kernels, state, &block.residuals[0], |input, residual| {
+                let mut qkv = block.queries_keys_values(kernels, input);
+                if let Some(rotation) = attending.rotation {
+                    qkv = kernels.rotate(qkv, self.heads, rotation);
+                }
+                let attended =
+                    kernels.attend(qkv, self.heads, (attending.lengths)(index), attending.bias);
                 kernels.linear_onto(attended, &block.attention_output, residual)
             });
-            state = self.with_norm(kernels, state, &block.feed_forward_norm, |input, residual| {
+            state = self.around(kernels, state, &block.residuals[1], |input, residual| {
                 kernels.feed_forward(input, &block.feed_forward, residual)
             });
         }
         state
     }
 
-    /// Runs a branch that adds to its residual, with the norm where the family has it.
-    fn with_norm(
+    /// Runs a branch that adds to its residual, with the norm and the scale where the family has them.
+    fn around(
         &self,
         kernels: &K,
         state: Rows<K>,
-        norm: &Norm<K::Backend>,
+        Residual { norm, scale }: &Residual<K>,
         branch: impl FnOnce(Rows<K>, Rows<K>) -> Rows<K>,
     ) -> Rows<K> {
-        if self.norm_first {
-            branch(kernels.norm(state.clone(), norm), state)
-        } else {
-            kernels.norm(branch(state.clone(), state), norm)
-        }
+        let input = if self.norm_first { kernels.norm(state.clone(), norm) } else { state.clone() };
+        let sum = match scale {
+            Some(scale) => branch(input, state.zeros_like()) * scale.clone() + state,
+            None => branch(input, state),
+        };
+        if self.norm_first { sum } else { kernels.norm(sum, norm) }
     }
 }

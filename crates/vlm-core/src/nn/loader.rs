@@ -1,8 +1,9 @@
 //! Turns a checkpoint's tensors into layers.
 
 use burn::tensor::{FloatDType, Tensor, TensorData};
-use tensor_backend::{Kernels, Norm, Rows};
+use tensor_backend::{Activation, Kernels, Norm, Rows};
 
+use super::Lora;
 use crate::LoadError;
 use crate::checkpoint::Weights;
 
@@ -10,12 +11,32 @@ use crate::checkpoint::Weights;
 pub(crate) struct Loader<'a, K> {
     pub(crate) kernels: &'a K,
     pub(crate) weights: Weights,
+    pub(crate) lora: Option<&'a Lora>,
 }
 
-impl<K: Kernels> Loader<'_, K> {
+impl<'a, K: Kernels> Loader<'a, K> {
+    pub(crate) fn new(kernels: &'a K, weights: Weights) -> Self {
+        Self { kernels, weights, lora: None }
+    }
+
     /// Descends into a module.
     pub(crate) fn at(&self, module: impl std::fmt::Display) -> Self {
-        Self { kernels: self.kernels, weights: self.weights.at(module) }
+        Self { weights: self.weights.at(module), ..*self }
+    }
+
+    /// Descends into the first of these modules that the checkpoint has.
+    pub(crate) fn at_any(&self, modules: &[&str]) -> Self {
+        Self { weights: self.weights.at_any(modules), ..*self }
+    }
+
+    pub(crate) fn has(&self, layer: &str) -> bool {
+        self.weights.contains(&format!("{}.weight", self.stored_name(layer)))
+    }
+
+    /// PEFT moves an adapted layer's own weight one level down.
+    fn stored_name(&self, layer: &str) -> String {
+        let wrapped = format!("{layer}.base_layer");
+        if self.weights.at(&wrapped).contains("weight") { wrapped } else { layer.to_owned() }
     }
 
     pub(crate) fn tensor<const D: usize>(
@@ -50,15 +71,32 @@ impl<K: Kernels> Loader<'_, K> {
         let named = |tensor: &str| {
             layers
                 .iter()
-                .map(|(layer, outputs)| (format!("{layer}.{tensor}"), *outputs))
+                .map(|(layer, outputs)| (format!("{}.{tensor}", self.stored_name(layer)), *outputs))
                 .collect::<Vec<_>>()
         };
         let mut weight = self.weights.read_stacked(&named("weight"), input_shape)?;
         weight.shape = [weight.shape[0], input_shape.iter().product()].into();
+        if let (Some(lora), [(layer, _)]) = (self.lora, layers) {
+            weight = lora.add_to(self.kernels, &self.weights.name_of(layer), weight)?;
+        }
         let biases = named("bias");
         let biased = biases.iter().any(|(name, _)| self.weights.contains(name));
         let bias = biased.then(|| self.weights.read_stacked(&biases, &[])).transpose()?;
         Ok(self.kernels.load_linear(weight, bias))
+    }
+
+    /// Two layers from `widths[0]` through `widths[1]` to `widths[2]`.
+    pub(crate) fn mlp(
+        &self,
+        [up, down]: [&str; 2],
+        widths: [usize; 3],
+        activation: Activation,
+    ) -> Result<Mlp<K>, LoadError> {
+        Ok(Mlp {
+            up: self.linear(up, widths[0], widths[1])?,
+            activation,
+            down: self.linear(down, widths[1], widths[2])?,
+        })
     }
 
     pub(crate) fn layer_norm(
@@ -89,6 +127,19 @@ impl<K: Kernels> Loader<'_, K> {
         let table = self.weights.at(name).read("weight", &[entries, width])?;
         let dtype = table.dtype;
         Ok(Embedding(Tensor::from_data(table, (&self.kernels.device(), dtype))))
+    }
+}
+
+/// The projector from a vision tower to the decoder.
+pub(crate) struct Mlp<K: Kernels> {
+    up: K::Linear,
+    activation: Activation,
+    down: K::Linear,
+}
+
+impl<K: Kernels> Mlp<K> {
+    pub(crate) fn forward(&self, kernels: &K, input: Rows<K>) -> Rows<K> {
+        kernels.linear(kernels.linear(input, &self.up, Some(self.activation)), &self.down, None)
     }
 }
 

@@ -2,11 +2,19 @@
 
 mod decoder;
 mod encoder;
+mod grids;
 mod loader;
+mod lora;
+mod positions;
+mod siglip;
 
 pub(crate) use decoder::{Decoder, DecoderConfig, DecoderState};
-pub(crate) use encoder::{BlockNames, Encoder, EncoderConfig};
-pub(crate) use loader::{Embedding, Loader};
+pub(crate) use encoder::{Attending, BlockNames, Encoder, EncoderConfig};
+pub(crate) use grids::{shuffle, stitch, with_row_ends};
+pub(crate) use loader::{Embedding, Loader, Mlp};
+pub(crate) use lora::Lora;
+pub(crate) use positions::Positions;
+pub(crate) use siglip::{Siglip, SiglipConfig};
 
 use serde::Deserialize;
 use tensor_backend::Activation;

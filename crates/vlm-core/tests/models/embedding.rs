@@ -1,5 +1,5 @@
-use vlm_api::Embedder;
-use vlm_core::LocalEmbedder;
+use vlm_api::{Embedder, Reranker};
+use vlm_core::{LocalEmbedder, LocalReranker};
 
 use crate::*;
 
@@ -29,9 +29,27 @@ fn a_tiny_embedder_matches_sentence_transformers() {
 }
 
 #[test]
-#[ignore = "downloads two models"]
+#[ignore = "downloads three models"]
 fn published_embedders_match_sentence_transformers() {
-    for name in ["all-MiniLM-L6-v2", "all-mpnet-base-v2"] {
+    for name in ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"] {
         assert_parity(&format!("sentence-transformers/{name}"), &format!("{name}.jsonl"));
     }
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn the_reranker_matches_sentence_transformers() {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        question: String,
+        passages: Vec<String>,
+        scores: Vec<f32>,
+    }
+    let mut options = LoadOptions::default();
+    options.precision = Precision::F32;
+    let reranker = LocalReranker::load(LocalReranker::DEFAULT, &options).unwrap();
+    let case = cases::<Case>("ms-marco-MiniLM-L6-v2.jsonl").remove(0);
+    let passages: Vec<&str> = case.passages.iter().map(String::as_str).collect();
+    let scores = reranker.relevance(&case.question, &passages).unwrap();
+    assert!(largest_difference(scores.iter(), &case.scores) < 1e-3);
 }

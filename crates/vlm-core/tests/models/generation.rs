@@ -114,3 +114,26 @@ fn option_scores_find_the_right_option_wherever_it_stands() {
         options.rotate_right(1);
     }
 }
+
+#[test]
+fn frames_give_way_to_the_question_and_the_answer_says_so() {
+    let model = load(fixture("tiny-qwen").to_str().unwrap(), Precision::F32, Detail::High);
+    let frames = vec![vlm_api::Image::from_rgb(80, 80, vec![9; 80 * 80 * 3]).unwrap(); 400];
+    let video = vlm_api::Video::from_frames(frames, 2.0).unwrap();
+    let ask = |video, question: &str| {
+        model.generate(
+            &Prompt::new().video(video).text(question),
+            &GenerateOptions::default().with_max_tokens(4),
+        )
+    };
+    let answer = ask(video.clone(), &"Why? ".repeat(700)).unwrap();
+    assert!((3600..=4092).contains(&answer.tokens.prompt), "{:?}", answer.tokens);
+    assert!(
+        answer.warnings[0].ends_with("of the 400 frames were left out to fit the model's context")
+    );
+
+    assert!(ask(video.clone().at_most(6), "Why?").unwrap().warnings.is_empty());
+    for refused in [ask(video.clone().at_least(400), "Why?"), ask(video, &"Why? ".repeat(900))] {
+        assert!(matches!(refused, Err(vlm_api::Error::PromptTooLong { .. })));
+    }
+}

@@ -1,5 +1,5 @@
 use serde::Deserialize;
-use vlm_api::{GenerateOptions, Image, Prompt, Vlm};
+use vlm_api::{GenerateOptions, Image, Prompt, Video, Vlm};
 
 use crate::*;
 
@@ -21,6 +21,8 @@ enum CasePart {
     Text(String),
     /// A file, repeated or cropped to a width and height.
     Picture(String, usize, usize),
+    /// The same, with a number of frames and their rate. Each frame starts one row further down.
+    Clip(String, usize, usize, usize, f64),
 }
 
 impl Case {
@@ -29,6 +31,15 @@ impl Case {
             CasePart::Text(text) => prompt.text(text),
             CasePart::Picture(file, width, height) => {
                 prompt.image(repeated(&Image::open(pictures.join(file)).unwrap(), *width, *height))
+            }
+            &CasePart::Clip(ref file, width, height, count, rate) => {
+                let strip =
+                    repeated(&Image::open(pictures.join(file)).unwrap(), width, height + count);
+                let frame = |row: usize| {
+                    let pixels = &strip.rgb()[3 * width * row..][..3 * width * height];
+                    Image::from_rgb(width as u32, height as u32, pixels.to_vec()).unwrap()
+                };
+                prompt.video(Video::from_frames((0..count).map(frame).collect(), rate).unwrap())
             }
         })
     }
@@ -82,6 +93,42 @@ fn a_tiny_checkpoint_matches_transformers() {
     assert_parity(TINY, "tiny-smolvlm.jsonl", &fixture(""), 1e-4);
 }
 
+fn assert_family_parity(checkpoint: &str, expected: &str) {
+    assert_parity(
+        fixture(checkpoint).to_str().unwrap(),
+        &format!("{expected}.jsonl"),
+        &fixture(""),
+        1e-4,
+    );
+}
+
+#[test]
+fn smolvlm2_matches_transformers() {
+    assert_family_parity("tiny-smolvlm2", "tiny-smolvlm2");
+}
+
+#[test]
+fn internvl_matches_transformers_in_both_layouts() {
+    assert_family_parity("tiny-internvl", "tiny-internvl");
+    assert_family_parity("tiny-internvl-original", "tiny-internvl-original");
+}
+
+#[test]
+fn qwen_matches_transformers() {
+    assert_family_parity("tiny-qwen", "tiny-qwen");
+}
+
+#[test]
+fn llava_matches_transformers() {
+    assert_family_parity("tiny-llava", "tiny-llava");
+}
+
+#[test]
+fn phi4_matches_transformers_in_both_layouts() {
+    assert_family_parity("tiny-phi4", "tiny-phi4");
+    assert_family_parity("tiny-phi4-published", "tiny-phi4");
+}
+
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
 fn smolvlm_matches_transformers() {
@@ -120,4 +167,29 @@ fn most_answers_survive_another_jpeg_decoder() {
     let agreeing = cases.iter().filter(agrees).count();
     println!("{agreeing} of {} answers agree", cases.len());
     assert!(2 * agreeing > cases.len());
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
+fn smolvlm2_describes_clips_as_transformers_does() {
+    #[derive(Deserialize)]
+    struct Case {
+        clip: String,
+        question: String,
+        prompt: usize,
+        logits: Vec<f32>,
+        answer: String,
+    }
+    let model = load("HuggingFaceTB/SmolVLM2-500M-Video-Instruct", Precision::F32, Detail::Auto);
+    for case in cases::<Case>("smolvlm2-500m-clips.jsonl") {
+        let video = Video::open(photos().with_file_name("road-clips").join(&case.clip)).unwrap();
+        let prompt = Prompt::new().video(video).text(&case.question);
+        let error =
+            largest_difference(model.logits(&prompt).unwrap().iter().step_by(97), &case.logits);
+        println!("{}: logits differ by {error:e}", case.clip);
+        assert!(error < 1e-3, "logits differ by {error} for {}", case.clip);
+        let answer =
+            model.generate(&prompt, &GenerateOptions::default().with_max_tokens(32)).unwrap();
+        assert_eq!((answer.text, answer.tokens.prompt), (case.answer, case.prompt));
+    }
 }

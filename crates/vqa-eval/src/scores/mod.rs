@@ -215,12 +215,15 @@ fn warnings(sheet: &Sheet, baseline: Option<&Sheet>, counts: Counts) -> Vec<Stri
     let unpaired = baseline.map_or(0, |baseline| {
         sheet.record.rows().filter(|&row| baseline.record.predictions[row].is_none()).count()
     });
+    let predictions = sheet.record.predictions.iter().flatten();
+    let shortened = predictions.filter(|prediction| !prediction.warnings.is_empty()).count();
     let tallies = [
         (dataset.bad_records, "records of the dataset that could not be read, and are left out"),
         (dataset.samples.len() - counts.samples, "samples not yet asked, which are left out"),
         (counts.failed, "samples that failed and score zero, which a rerun asks again"),
         (counts.unreadable, "replies that name no option, which count as wrong"),
         (counts.cut_off, "replies that reached the token limit"),
+        (shortened, "prompts that lost frames, figures or passages to fit the context"),
         (counts.unlabelled, "samples without a right answer, which are not scored"),
         (unpaired, "samples that the baseline lacks, which are not compared"),
     ];

@@ -63,7 +63,8 @@ impl Package {
         } else {
             for entry in tar::Archive::new(GzDecoder::new(archive)).entries()? {
                 let mut entry = entry?;
-                extract(&entry.path()?.into_owned(), &mut entry)?;
+                let path = entry.path()?.into_owned();
+                extract(&path, &mut entry)?;
             }
         }
         Ok(())

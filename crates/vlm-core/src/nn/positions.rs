@@ -1,0 +1,163 @@
+//! Rotary positions: plain, on three axes (M-RoPE), or stretched for long prompts (LongRoPE).
+
+use std::ops::Range;
+
+use serde::Deserialize;
+
+use crate::media::Grid;
+
+/// The keys of a decoder's configuration that concern positions, in their older and newer places.
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct RotaryConfig {
+    pub(super) max_position_embeddings: usize,
+    rope_parameters: Option<Parameters>,
+    rope_scaling: Option<Parameters>,
+    rope_theta: Option<f32>,
+    partial_rotary_factor: Option<f32>,
+    original_max_position_embeddings: Option<usize>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Parameters {
+    rope_type: Option<String>,
+    r#type: Option<String>,
+    rope_theta: Option<f32>,
+    partial_rotary_factor: Option<f32>,
+    original_max_position_embeddings: Option<usize>,
+    mrope_section: Vec<u16>,
+    short_factor: Vec<f32>,
+    long_factor: Vec<f32>,
+    factor: Option<f32>,
+    attention_factor: Option<f32>,
+}
+
+pub(super) struct Rotary {
+    /// Radians a position for each pair: for prompts of up to `short_context` tokens, and for longer.
+    frequencies: [Vec<f32>; 2],
+    short_context: usize,
+    /// Which axis of a position each pair turns with.
+    axes: Vec<usize>,
+    pub(super) scale: f32,
+}
+
+impl Rotary {
+    pub(super) fn new(config: &RotaryConfig, head_width: usize) -> Result<Self, String> {
+        let given =
+            config.rope_scaling.clone().or(config.rope_parameters.clone()).unwrap_or_default();
+        let share = given.partial_rotary_factor.or(config.partial_rotary_factor).unwrap_or(1.0);
+        let turned = (head_width as f32 * share) as usize;
+        if !(2..=head_width).contains(&turned) || turned % 2 == 1 {
+            return Err("the rotary width of a head must be even".into());
+        }
+        let (pairs, theta) =
+            (turned / 2, given.rope_theta.or(config.rope_theta).unwrap_or(10_000.0));
+        let periods: Vec<f32> =
+            (0..pairs).map(|pair| theta.powf((2 * pair) as f32 / turned as f32)).collect();
+        let slowed = |factors: &[f32]| {
+            periods.iter().zip(factors).map(|(period, factor)| (period * factor).recip()).collect()
+        };
+
+        let sections = given.mrope_section.iter().take(3).enumerate();
+        let mut axes: Vec<usize> =
+            sections.flat_map(|(axis, &count)| std::iter::repeat_n(axis, count.into())).collect();
+        match axes.len() {
+            0 => axes = vec![0; pairs],
+            count if count != pairs => return Err(format!("mrope_section must add up to {pairs}")),
+            _ => {}
+        }
+        match given.rope_type.as_deref().or(given.r#type.as_deref()).unwrap_or("default") {
+            // Dynamic scaling starts only past the context.
+            "default" | "mrope" | "dynamic" => Ok(Self {
+                frequencies: [slowed(&vec![1.0; pairs]), Vec::new()],
+                short_context: usize::MAX,
+                axes,
+                scale: 1.0,
+            }),
+            "longrope" | "su" => {
+                let original = config
+                    .original_max_position_embeddings
+                    .or(given.original_max_position_embeddings);
+                let Some(short_context) = original.filter(|_| {
+                    given.short_factor.len() == pairs && given.long_factor.len() == pairs
+                }) else {
+                    return Err(format!(
+                        "LongRoPE needs its original context, and {pairs} short and long factors"
+                    ));
+                };
+                let factor = given
+                    .factor
+                    .unwrap_or(config.max_position_embeddings as f32 / short_context as f32)
+                    .max(1.0);
+                let scale = given
+                    .attention_factor
+                    .unwrap_or((1.0 + factor.ln() / (short_context as f32).ln()).sqrt());
+                Ok(Self {
+                    frequencies: [slowed(&given.short_factor), slowed(&given.long_factor)],
+                    short_context,
+                    axes,
+                    scale,
+                })
+            }
+            kind => Err(format!("rotary scaling of the kind `{kind}` is not supported")),
+        }
+    }
+
+    pub(super) fn pairs(&self) -> usize {
+        self.axes.len()
+    }
+
+    /// The angles of these tokens, in a sequence whose prompt has `prompt` tokens.
+    pub(super) fn angles(
+        &self,
+        positions: &Positions,
+        prompt: usize,
+        tokens: Range<usize>,
+    ) -> Vec<f32> {
+        let frequencies = &self.frequencies[usize::from(prompt > self.short_context)];
+        let angles = |token| {
+            let position = positions.of(token);
+            frequencies
+                .iter()
+                .zip(&self.axes)
+                .map(move |(frequency, &axis)| position[axis] as f32 * frequency)
+        };
+        tokens.flat_map(angles).collect()
+    }
+}
+
+/// Each token's time, row and column. Text moves on all three, so without grids they are its index.
+#[derive(Default)]
+pub(crate) struct Positions {
+    /// Up to the end of the last grid.
+    listed: Vec<[usize; 3]>,
+    /// Where the text after that resumes.
+    resumes: usize,
+}
+
+impl Positions {
+    fn of(&self, token: usize) -> [usize; 3] {
+        self.listed
+            .get(token)
+            .copied()
+            .unwrap_or_else(|| [self.resumes + token - self.listed.len(); 3])
+    }
+
+    /// Lays out tokens, which follow those placed before, as layers of a grid.
+    pub(crate) fn place(
+        &mut self,
+        tokens: Range<usize>,
+        Grid { size: (columns, rows), time_step }: Grid,
+    ) {
+        let [origin, ..] = self.of(tokens.start);
+        self.listed.extend((self.resumes..origin).map(|position| [position; 3]));
+        for cell in 0..tokens.len() {
+            let time = ((cell / (columns * rows)) as f32 * time_step) as usize;
+            let position =
+                [time, cell / columns % rows, cell % columns].map(|offset| origin + offset);
+            self.resumes =
+                position.into_iter().fold(self.resumes, |resumes, at| resumes.max(at + 1));
+            self.listed.push(position);
+        }
+    }
+}
