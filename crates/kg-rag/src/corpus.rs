@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
+use crate::figures::Matcher;
 use crate::graph::Graph;
 use crate::lexicon::Lexicon;
 use crate::vectors::Vectors;
@@ -17,6 +18,8 @@ pub(crate) struct Corpus {
     pub figures: Vec<Figure>,
     /// The entities' names, each as it is first spelt.
     pub entities: Vec<String>,
+    /// The types of relation between entities.
+    pub relations: Vec<String>,
     /// The chunks that go by each name.
     pub named_chunks: FxHashMap<String, Vec<usize>>,
     pub passage_vectors: Vectors,
@@ -24,6 +27,7 @@ pub(crate) struct Corpus {
     pub passage_lexicon: Lexicon,
     pub chunk_lexicon: Lexicon,
     pub graph: Graph,
+    pub matcher: Matcher,
 }
 
 pub(crate) struct Document {
@@ -66,12 +70,14 @@ impl Corpus {
             passages: Vec::new(),
             figures: Vec::new(),
             entities: Vec::new(),
+            relations: Vec::new(),
             named_chunks: FxHashMap::default(),
             passage_vectors: Vectors::new(dimensions),
             entity_vectors: Vectors::new(dimensions),
             passage_lexicon: Lexicon::default(),
             chunk_lexicon: Lexicon::default(),
             graph: Graph::default(),
+            matcher: Matcher::default(),
         }
     }
 

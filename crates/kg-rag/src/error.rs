@@ -72,6 +72,9 @@ pub enum Error {
         /// The name that was given.
         document: String,
     },
+    /// An export could not be written.
+    #[error("cannot write the export: {0}")]
+    Export(io::Error),
     /// A path to add does not exist.
     #[error(transparent)]
     Document(#[from] DocumentError),
@@ -107,10 +110,22 @@ impl DocumentError {
 pub(crate) enum Unreadable {
     #[error("{0}")]
     Io(#[from] io::Error),
-    #[error("it is not a Markdown (.md) or plain text (.txt) file; convert it to one of those")]
+    #[error(
+        "it is not a Markdown, text, HTML, DOCX or PDF file, nor a scan; convert it to one of those"
+    )]
     Format,
-    #[error("it is too large: the limit is {} MiB", crate::read::MAX_FILE_BYTES >> 20)]
-    TooLarge,
+    #[error("it is too large: the limit is {} MiB", limit >> 20)]
+    TooLarge { limit: u64 },
+    #[error("it is too large: {0}")]
+    PastLimit(String),
+    #[error("it is encrypted; save a copy without the password")]
+    Encrypted,
+    #[error("it is damaged, or not what its name says: {0}")]
+    Damaged(String),
+    #[error("the program {} is needed to read it; install {}", .0.name, .0.package)]
+    NoProgram(crate::read::Program),
+    #[error("{program} failed on it: {message}")]
+    Program { program: &'static str, message: String },
     #[error("line {line} is not {encoding} text; save the file as UTF-8")]
     Encoding { line: usize, encoding: &'static str },
     #[error("it holds no text")]

@@ -1,27 +1,43 @@
 //! The graph of entities, figures, chunks and passages.
 
 use petgraph::graph::{NodeIndex, UnGraph};
+use petgraph::visit::EdgeRef;
 
 use crate::corpus::Corpus;
 
 /// A node, by its number in the [`Corpus`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Node {
+pub(crate) enum Node {
     Passage(u32),
     Chunk(u32),
     Entity(u32),
     Figure(u32),
 }
 
-/// What the kinds of its ends are says what an edge means:
-///
-/// - entity and passage: the passage mentions the entity;
-/// - entity and entity: one follows the other in some passage;
-/// - passage and chunk: the passage refers to the chunk;
-/// - figure and passage: the passage is the figure's caption, or the text nearest to it.
+#[derive(Clone, Copy)]
+pub(crate) enum Edge {
+    /// From a passage to an entity.
+    Mentions,
+    /// From an entity to the one that follows it in some passage, with the number of its type.
+    Relation(u32),
+    /// From a passage to a chunk.
+    RefersTo,
+    /// From a figure to its caption, or the text nearest to it.
+    Illustrates,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Mention {
+    pub passage: u32,
+    pub entity: u32,
+    /// The type of its relation to the mention before it.
+    pub relation: Option<u32>,
+}
+
+/// Edges are followed in both directions.
 #[derive(Default)]
 pub(crate) struct Graph {
-    graph: UnGraph<Node, ()>,
+    graph: UnGraph<Node, Edge>,
     first_chunk: usize,
     first_entity: usize,
     first_figure: usize,
@@ -30,10 +46,10 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
-    /// `mentions` pairs passages with entities, in reading order; `references`, with chunks.
+    /// `mentions` are in reading order. `references` pairs passages with chunks.
     pub(crate) fn new(
         corpus: &Corpus,
-        mentions: &[(u32, u32)],
+        mentions: &[Mention],
         references: &[(usize, usize)],
     ) -> Self {
         let first_chunk = corpus.passages.len();
@@ -56,25 +72,29 @@ impl Graph {
         }
 
         let mut latest_mention = vec![None; corpus.entities.len()];
-        for &(passage, entity) in mentions {
+        for &Mention { passage, entity, .. } in mentions {
             if latest_mention[entity as usize].replace(passage) != Some(passage) {
                 this.frequencies[entity as usize] += 1;
-                this.connect(Node::Passage(passage), Node::Entity(entity));
+                this.connect(Node::Passage(passage), Node::Entity(entity), Edge::Mentions);
             }
         }
-        for (left, right) in neighbouring_entities(mentions) {
-            this.connect(Node::Entity(left), Node::Entity(right));
+        for (from, to, relation) in relations(mentions) {
+            this.connect(Node::Entity(from), Node::Entity(to), Edge::Relation(relation));
         }
         for &(passage, chunk) in references {
-            this.connect(Node::Passage(passage as u32), Node::Chunk(chunk as u32));
+            this.connect(Node::Passage(passage as u32), Node::Chunk(chunk as u32), Edge::RefersTo);
         }
         for (number, figure) in (0..).zip(&corpus.figures) {
-            this.connect(Node::Figure(number), Node::Passage(figure.passage as u32));
+            this.connect(
+                Node::Figure(number),
+                Node::Passage(figure.passage as u32),
+                Edge::Illustrates,
+            );
         }
         this
     }
 
-    fn index(&self, node: Node) -> NodeIndex {
+    pub(crate) fn index(&self, node: Node) -> NodeIndex {
         NodeIndex::new(match node {
             Node::Passage(number) => number as usize,
             Node::Chunk(number) => self.first_chunk + number as usize,
@@ -83,8 +103,13 @@ impl Graph {
         })
     }
 
-    fn connect(&mut self, from: Node, to: Node) {
-        self.graph.add_edge(self.index(from), self.index(to), ());
+    fn connect(&mut self, from: Node, to: Node, edge: Edge) {
+        self.graph.add_edge(self.index(from), self.index(to), edge);
+    }
+
+    pub(crate) fn edges(&self) -> impl Iterator<Item = (Node, Node, Edge)> {
+        let edges = self.graph.edge_references();
+        edges.map(|edge| (self.graph[edge.source()], self.graph[edge.target()], *edge.weight()))
     }
 
     /// The numbers of the neighbours of `node` that are of one kind.
@@ -124,15 +149,12 @@ impl Graph {
     }
 }
 
-fn neighbouring_entities(mentions: &[(u32, u32)]) -> Vec<(u32, u32)> {
-    let mut pairs: Vec<_> = mentions
-        .array_windows()
-        .filter(|[(passage, entity), (next_passage, next)]| {
-            passage == next_passage && entity != next
-        })
-        .map(|&[(_, entity), (_, next)]| (entity.min(next), entity.max(next)))
-        .collect();
-    pairs.sort_unstable();
-    pairs.dedup();
-    pairs
+fn relations(mentions: &[Mention]) -> Vec<(u32, u32, u32)> {
+    let related = |[before, after]: &[Mention; 2]| {
+        (before.entity != after.entity).then_some((before.entity, after.entity, after.relation?))
+    };
+    let mut relations: Vec<_> = mentions.array_windows().filter_map(related).collect();
+    relations.sort_unstable();
+    relations.dedup();
+    relations
 }

@@ -1,14 +1,16 @@
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
-use vlm_api::Embedder;
+use vlm_api::{Embedder, Figure, Image};
 
 use crate::corpus::Corpus;
+use crate::export::Export;
 use crate::search::{self, Probes};
-use crate::store::{Fault, Record, Store};
+use crate::store::{Fault, Store};
 use crate::update::{self, Listing};
-use crate::{Error, Found, Progress, Query, Report, SearchOptions, read};
+use crate::{AddOptions, Error, Found, Progress, Query, Report, SearchOptions, read};
 
 /// Documents, as a graph that can be searched, in one SQLite file.
 ///
@@ -22,7 +24,7 @@ pub struct Index {
 struct State {
     store: Store,
     /// Loaded by the first search, with the store's revision at the time.
-    corpus: Option<((u32, u64), Corpus)>,
+    corpus: Option<((u32, u64), Arc<Corpus>)>,
 }
 
 /// A document in an index.
@@ -88,13 +90,26 @@ impl Index {
         &mut self,
         paths: impl IntoIterator<Item: AsRef<Path>>,
         embedder: &dyn Embedder,
+        on_progress: impl FnMut(Progress),
+    ) -> Result<Report, Error> {
+        self.add_with(paths, embedder, &AddOptions::default(), on_progress)
+    }
+
+    /// Like [`add`](Self::add), with options.
+    pub fn add_with(
+        &mut self,
+        paths: impl IntoIterator<Item: AsRef<Path>>,
+        embedder: &dyn Embedder,
+        options: &AddOptions,
         mut on_progress: impl FnMut(Progress),
     ) -> Result<Report, Error> {
         let mut listing = Listing::default();
         for path in paths {
             listing.extend(path.as_ref())?;
         }
-        self.with(|state| update::update(&state.store, listing, embedder, &mut on_progress))
+        self.with(|state| {
+            update::update(&state.store, listing, embedder, options, &mut on_progress)
+        })
     }
 
     /// Removes documents, given by name or by the path of their file, and all that only they
@@ -124,21 +139,29 @@ impl Index {
     ///
     /// Returns the documents whose files have changed or gone since they were added.
     pub fn check(&self) -> Result<Vec<String>, Error> {
-        let records = self.with(|State { store, .. }| {
-            let _reading = store.begin_reading()?;
+        self.with(|State { store, .. }| {
+            let reading = store.begin_reading()?;
             store.check()?;
             store.load()?;
-            store.records()
-        })?;
-        let is_current = |record: &Record| {
-            read::file(Path::new(&record.source))
-                .is_ok_and(|bytes| blake3::hash(&bytes) == record.digest)
-        };
-        Ok(records
-            .into_iter()
-            .filter(|record| !is_current(record))
-            .map(|record| record.name)
-            .collect())
+            let records = store.records()?;
+            drop(reading);
+
+            let mut stale = Vec::new();
+            for record in records {
+                let file = Path::new(&record.source);
+                match read::file(file) {
+                    Ok(bytes)
+                        if update::is_current(
+                            store,
+                            &record,
+                            file,
+                            blake3::hash(&bytes).into(),
+                        )? => {}
+                    _ => stale.push(record.name),
+                }
+            }
+            Ok(stale)
+        })
     }
 
     /// Finds the evidence for a query. `embedder` must be the one that built the index.
@@ -149,17 +172,72 @@ impl Index {
         options: &SearchOptions,
     ) -> Result<Found, Error> {
         self.expect_embedder(embedder)?;
-        let probes = Probes::new(query, embedder, options.mode)?;
+        // Pictures are matched and the embedder runs while others may use the index.
+        let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
+        let signs = search::recognise(&corpus, &query.images, options.mode);
+        let sign = signs.first().map_or("", |&(figure, _)| &corpus.figures[figure].caption);
+        let probes = Probes::new(query, sign, embedder, options.mode)?;
+        self.with_corpus(|store, current| {
+            store.expect_embedder(embedder.name(), probes.sample_vector())?;
+            let signs = match Arc::ptr_eq(current, &corpus) {
+                true => signs,
+                false => search::recognise(current, &query.images, options.mode),
+            };
+            search::search(store, current, &probes, &signs, options)
+        })
+    }
+
+    /// Whether a query should [look](Query::look) at its pictures first: it names too little to
+    /// do without them, and they show no figure of the documents.
+    pub fn needs_scene(&self, query: &Query, options: &SearchOptions) -> Result<bool, Error> {
+        if !query.needs_scene() {
+            return Ok(false);
+        }
+        let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
+        Ok(search::recognise(&corpus, &query.images, options.mode).is_empty())
+    }
+
+    /// A figure's pixels, at most 448 a side. `None` if its file was missing or on the web.
+    pub fn picture(&self, figure: &Figure) -> Result<Option<Image>, Error> {
+        let jpeg = self.with(|state| state.store.jpeg(&figure.document, &figure.path))?;
+        let picture = jpeg.map(|jpeg| Image::decode(&jpeg, &figure.path)).transpose();
+        picture.map_err(|error| Fault::Damaged(error.to_string()).at(&self.path))
+    }
+
+    /// Writes the graph as GraphML, for programs such as Gephi and NetworkX.
+    pub fn export_graphml(&self, out: impl Write) -> Result<(), Error> {
+        self.with_corpus(|store, corpus| Export::new(store, corpus))?
+            .graphml(out)
+            .map_err(Error::Export)
+    }
+
+    /// Writes a page in which to explore the graph, with no server and no network. It opens on
+    /// the subgraph of a question and what was found for it, if they are given.
+    pub fn export_page(
+        &self,
+        out: impl Write,
+        search: Option<(&str, &Found)>,
+    ) -> Result<(), Error> {
+        self.with_corpus(|store, corpus| Export::new(store, corpus))?
+            .page(out, search)
+            .map_err(Error::Export)
+    }
+
+    /// Runs `work` on one state of the file.
+    fn with_corpus<T>(
+        &self,
+        work: impl FnOnce(&Store, &Arc<Corpus>) -> Result<T, Fault>,
+    ) -> Result<T, Error> {
         self.with(|State { store, corpus }| {
             let _reading = store.begin_reading()?;
             // This first read takes the lock, so the revision is that of the reads which follow.
-            store.expect_embedder(embedder.name(), probes.sample_vector())?;
+            store.embedder()?;
             let revision = store.revision()?;
             let current = match corpus.take().filter(|(loaded, _)| *loaded == revision) {
                 Some(current) => current,
-                None => (revision, store.load()?),
+                None => (revision, Arc::new(store.load()?)),
             };
-            search::search(store, &corpus.insert(current).1, &probes, options)
+            work(store, &corpus.insert(current).1)
         })
     }
 

@@ -1,7 +1,7 @@
 //! Graph retrieval over documents, and cited answers from any vision-language model.
 //!
-//! An [`Index`] turns Markdown and plain text into a graph of entities, figures, chunks and
-//! passages, and keeps it in SQLite. It needs an [`Embedder`](vlm_api::Embedder) but no language
+//! An [`Index`] turns Markdown, text, HTML, DOCX, PDF and scans into a graph of entities, figures,
+//! chunks and passages, and keeps it in SQLite. It needs an [`Embedder`](vlm_api::Embedder) but no language
 //! model. [`Index::search`] finds the evidence for a question within a budget of words, and
 //! [`CitedVlm`] makes any [`Vlm`](vlm_api::Vlm) read that evidence and cite it.
 //!
@@ -33,6 +33,9 @@ mod analyse;
 mod cite;
 mod corpus;
 mod error;
+mod export;
+mod extractor;
+mod figures;
 mod graph;
 mod index;
 mod lexicon;
@@ -46,7 +49,8 @@ mod words;
 
 pub use cite::{CiteOptions, CitedVlm};
 pub use error::{DocumentError, Error};
+pub use extractor::Extractor;
 pub use index::{Document, Index};
 pub use query::Query;
 pub use search::{Found, Mode, SearchOptions};
-pub use update::{Progress, Report};
+pub use update::{AddOptions, Progress, Report};

@@ -1,4 +1,5 @@
-use vlm_api::{GenerateOptions, Image, Prompt, Vlm};
+use unicode_segmentation::UnicodeSegmentation;
+use vlm_api::{GenerateOptions, Image, Prompt, Video, Vlm};
 
 use crate::words;
 
@@ -11,8 +12,13 @@ const VAGUE_WORDS: &[&str] = &[
     "ok", "okay", "out", "pay", "photo", "pictur", "proceed", "relev", "rule", "safe", "say",
     "scene", "see", "select", "show", "shown", "situat", "take", "tell", "thing", "watch",
 ];
-const SCENE_REQUEST: &str = "Describe the road, the traffic and the weather in one sentence.";
+/// Asked about both at once, a small model speaks of the weather and misses the people on the road.
+const SCENE_REQUEST: &str = "Describe this road scene in one sentence.";
+const WEATHER_REQUEST: &str = "What is the weather like? Answer with one word.";
+/// Weather that no rule is about.
+const FAIR_WEATHER: &[&str] = &["clear", "cloud", "dry", "fair", "fine", "overcast", "sun"];
 const SCENE_TOKENS: usize = 48;
+const SCENE_FRAMES: usize = 2;
 
 /// What to find evidence for.
 #[derive(Clone, Debug, Default)]
@@ -24,8 +30,12 @@ pub struct Query {
     pub options: Vec<String>,
     /// The pictures that the question is about.
     pub images: Vec<Image>,
-    /// What the pictures show, in words. [`look`](Self::look) fills it in.
+    /// The clips that it is about.
+    pub videos: Vec<Video>,
+    /// What the pictures and clips show, in words. [`look`](Self::look) fills it in.
     pub scene: String,
+    /// More to search for, such as an [`Extractor`](crate::Extractor)'s keywords.
+    pub keywords: Vec<String>,
 }
 
 impl Query {
@@ -35,20 +45,33 @@ impl Query {
     }
 
     /// Whether the query has pictures not yet described, and names too little to do without them.
-    pub fn needs_scene(&self) -> bool {
-        !self.images.is_empty() && self.scene.is_empty() && self.named_words() < FEW_WORDS
+    pub(crate) fn needs_scene(&self) -> bool {
+        self.images.len() + self.videos.len() > 0
+            && self.scene.is_empty()
+            && self.named_words() < FEW_WORDS
     }
 
     pub(crate) fn named_words(&self) -> usize {
         self.options.iter().chain([&self.question]).map(|text| named_words(text)).sum()
     }
 
-    /// Has `model` describe the pictures.
+    /// Has `model` describe the pictures and clips.
     pub fn look(&mut self, model: &dyn Vlm) -> Result<(), vlm_api::Error> {
-        let prompt =
-            self.images.iter().cloned().fold(Prompt::new(), Prompt::image).text(SCENE_REQUEST);
+        let prompt = self.images.iter().cloned().fold(Prompt::new(), Prompt::image);
+        let clips = self.videos.iter().map(|video| video.clone().at_most(SCENE_FRAMES));
+        let prompt = clips.fold(prompt, Prompt::video);
         let options = GenerateOptions::default().with_max_tokens(SCENE_TOKENS);
-        self.scene = words::tidy(&model.generate(&prompt, &options)?.text);
+        let ask = |request| {
+            let reply = model.generate(&prompt.clone().text(request), &options)?.text;
+            Ok::<_, vlm_api::Error>(words::tidy(
+                reply.unicode_sentences().next().unwrap_or_default(),
+            ))
+        };
+        self.scene = ask(SCENE_REQUEST)?;
+        let weather = ask(WEATHER_REQUEST)?.to_lowercase();
+        if !weather.is_empty() && !FAIR_WEATHER.iter().any(|fair| weather.contains(fair)) {
+            self.scene += &format!(" The weather: {weather}");
+        }
         Ok(())
     }
 }
@@ -66,7 +89,8 @@ impl From<&Prompt> for Query {
             question: prompt.question(),
             options: prompt.options.clone(),
             images: prompt.images().cloned().collect(),
-            scene: String::new(),
+            videos: prompt.videos().cloned().collect(),
+            ..Self::default()
         }
     }
 }

@@ -4,8 +4,8 @@ use rayon::prelude::*;
 use vlm_api::{Embedder, Error};
 
 const SCALE_BYTES: usize = 4;
-/// Fewer vectors than this are not worth handing to another thread.
-const VECTORS_PER_TASK: usize = 4096;
+/// So many stay in a core's cache while each query passes over them.
+const VECTORS_PER_TASK: usize = 1024;
 
 /// A little-endian `f32` scale, then an `i8` for each component.
 #[derive(Clone)]
@@ -69,11 +69,39 @@ impl Vectors {
 
     /// The cosine of `query` with every vector.
     pub(crate) fn similarities(&self, query: &Vector) -> Vec<f32> {
-        let vectors = self.bytes.par_chunks_exact(self.stride).with_min_len(VECTORS_PER_TASK);
-        vectors.map(|vector| dot(&query.0, vector)).collect()
+        self.similarities_of_each(&[query]).remove(0)
+    }
+
+    /// The same for several queries, in one pass over the memory.
+    pub(crate) fn similarities_of_each(&self, queries: &[&Vector]) -> Vec<Vec<f32>> {
+        let instructions = pulp::Arch::new();
+        let compare = |block: &[u8]| {
+            let with = |query: &&Vector| {
+                let mut cosines = vec![0.0; block.len() / self.stride];
+                instructions.dispatch(
+                    #[inline(always)]
+                    || {
+                        for (cosine, vector) in
+                            cosines.iter_mut().zip(block.chunks_exact(self.stride))
+                        {
+                            *cosine = dot(&query.0, vector);
+                        }
+                    },
+                );
+                cosines
+            };
+            queries.iter().map(with).collect()
+        };
+        let blocks: Vec<Vec<Vec<f32>>> =
+            self.bytes.par_chunks(VECTORS_PER_TASK * self.stride).map(compare).collect();
+        let joined = |query: usize| {
+            blocks.iter().map(|block| &block[query][..]).collect::<Vec<_>>().concat()
+        };
+        (0..queries.len()).map(joined).collect()
     }
 }
 
+#[inline(always)]
 fn dot(left: &[u8], right: &[u8]) -> f32 {
     let (Some((left_scale, left)), Some((right_scale, right))) =
         (left.split_first_chunk(), right.split_first_chunk())

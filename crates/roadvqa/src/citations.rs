@@ -19,15 +19,23 @@ pub(crate) fn print(passages: &[Passage], figures: &[Figure]) -> io::Result<()> 
         let separator = if heading.is_empty() { "" } else { ": " };
         writeln!(out, "[{number}] {}{separator}{}", one_line(document), one_line(heading))?;
         for Passage { page, start, end, text, .. } in section {
-            let place =
-                page.map_or_else(|| format!("bytes {start}-{end}"), |page| format!("page {page}"));
-            writeln!(out, "    {} ({place})", one_line(text))?;
+            let place = match page {
+                Some(page) => format!(" (page {page})"),
+                None if is_quoted_by_bytes(document) => format!(" (bytes {start}-{end})"),
+                None => String::new(),
+            };
+            writeln!(out, "    {}{place}", one_line(text))?;
         }
     }
     for Figure { path, caption, .. } in figures {
         writeln!(out, "[figure] {} {}", one_line(path), one_line(caption))?;
     }
     Ok(())
+}
+
+fn is_quoted_by_bytes(document: &str) -> bool {
+    let name = document.to_lowercase();
+    [".md", ".markdown", ".txt", ".text"].iter().any(|ending| name.ends_with(ending))
 }
 
 fn by_section(passages: &[Passage]) -> Vec<Vec<&Passage>> {

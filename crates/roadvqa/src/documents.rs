@@ -2,19 +2,20 @@
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kg_rag::{CiteOptions, CitedVlm, Index, Mode, Report, SearchOptions};
+use kg_rag::{AddOptions, CiteOptions, CitedVlm, Extractor, Index, Mode, Report, SearchOptions};
 use vlm_api::{Embedder, Vlm};
-use vlm_core::LocalEmbedder;
+use vlm_core::{LocalEmbedder, LocalReranker};
 
 use crate::{model, output};
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Documents")]
 pub(crate) struct DocumentFlags {
-    /// A Markdown or text file, or a folder of them, to cite; repeat for several
+    /// A document (Markdown, text, HTML, DOCX, PDF, scan) or a folder of them, to cite; repeat for several
     #[arg(long, value_name = "PATH")]
     docs: Vec<PathBuf>,
     /// An index to cite from [default: one for --docs, kept in your cache folder]
@@ -29,15 +30,26 @@ pub(crate) struct DocumentFlags {
     /// Cite nothing unless some passage has this cosine with the question, or most of its words
     #[arg(long, value_name = "COSINE", default_value_t = SearchOptions::default().min_similarity)]
     min_similarity: f32,
+    #[arg(long, value_name = "NAME|DIR|none", help = format!("A cross-encoder that reorders the best passages [default: {}, with the default embedder]", LocalReranker::DEFAULT))]
+    reranker: Option<String>,
+    /// How many of the figures found the model is shown
+    #[arg(long, value_name = "N", default_value_t = CiteOptions::default().figures)]
+    figures: usize,
+    /// How much the evidence counts in a choice beside the model; 0 leaves it to the model
+    #[arg(long, value_name = "WEIGHT", default_value_t = CiteOptions::default().support)]
+    support: f32,
     #[command(flatten)]
-    embedder: EmbedderFlag,
+    indexing: IndexingFlags,
 }
 
 #[derive(clap::Args, Clone, Debug)]
-pub(crate) struct EmbedderFlag {
+pub(crate) struct IndexingFlags {
     /// A sentence embedder's hub name or folder [default: the index's own, or all-MiniLM-L6-v2]
     #[arg(long, value_name = "NAME|DIR")]
     embedder: Option<String>,
+    /// The language of scanned pages, as Tesseract names it
+    #[arg(long, value_name = "CODE", default_value = AddOptions::default().ocr_language)]
+    ocr_language: String,
 }
 
 fn mode_parser() -> impl TypedValueParser<Value = Mode> {
@@ -45,13 +57,43 @@ fn mode_parser() -> impl TypedValueParser<Value = Mode> {
         .try_map(|name| name.parse::<Mode>())
 }
 
-impl EmbedderFlag {
+impl IndexingFlags {
     /// Loads the embedder that was asked for, or else the one that built the index.
-    pub(crate) fn load(&self, index: Option<&Index>) -> anyhow::Result<LocalEmbedder> {
+    pub(crate) fn embedder(&self, index: Option<&Index>) -> anyhow::Result<LocalEmbedder> {
         let recorded = index.map(Index::embedder).transpose()?.flatten();
         let name =
             self.embedder.as_deref().or(recorded.as_deref()).unwrap_or(LocalEmbedder::DEFAULT);
         Ok(LocalEmbedder::load(name, &model::load_options())?)
+    }
+
+    /// Updates the index, showing progress, and warns of each file that is left out.
+    pub(crate) fn add(
+        &self,
+        index: &mut Index,
+        paths: &[PathBuf],
+        embedder: &dyn Embedder,
+        extractor: Option<&Extractor>,
+    ) -> anyhow::Result<Report> {
+        let mut options = AddOptions::default();
+        (options.ocr_language, options.extractor) = (&self.ocr_language, extractor);
+        let mut bar = None;
+        let report = index.add_with(paths, embedder, &options, |progress| {
+            let bar =
+                bar.get_or_insert_with(|| output::progress_bar("", progress.total, "{percent}%"));
+            let message = format!("Indexing {}", progress.document);
+            if bar.is_hidden() && bar.message() != message {
+                output::note(&message);
+            }
+            bar.set_message(message);
+            bar.set_position(progress.done);
+        });
+        if let Some(bar) = bar {
+            bar.finish_and_clear();
+        }
+        let report = report?;
+        output::warn(report.failed.iter().chain(&report.skipped));
+        output::warn(&report.warnings);
+        Ok(report)
     }
 }
 
@@ -60,12 +102,30 @@ impl DocumentFlags {
         !self.docs.is_empty() || self.index.is_some()
     }
 
-    pub(crate) fn search_options(&self) -> SearchOptions {
+    /// The options, with their reranker loaded. The default one reads only English, as the default
+    /// embedder does, so another embedder goes without it.
+    pub(crate) fn search_options(&self, embedder: &dyn Embedder) -> anyhow::Result<SearchOptions> {
         let mut options = SearchOptions::default();
         options.mode = self.mode;
         options.budget = self.budget as usize;
         options.min_similarity = self.min_similarity;
-        options
+        let default = (embedder.name() == LocalEmbedder::DEFAULT).then_some(LocalReranker::DEFAULT);
+        let reranker = self.reranker.as_deref().or(default);
+        if let Some(name) = reranker.filter(|&name| name != "none" && self.mode == Mode::Graph) {
+            options.reranker = Some(Arc::new(LocalReranker::load(name, &model::load_options())?));
+        }
+        Ok(options)
+    }
+
+    /// What decides the answers besides the citing model's name.
+    pub(crate) fn settings(&self) -> [(String, String); 4] {
+        [
+            ("min_similarity", self.min_similarity.to_string()),
+            ("reranker", self.reranker.clone().unwrap_or("default".into())),
+            ("figures", self.figures.to_string()),
+            ("support", self.support.to_string()),
+        ]
+        .map(|(name, value)| (name.to_owned(), value))
     }
 
     /// The model that `load` gives, made to cite the documents if there are any. It is loaded
@@ -79,8 +139,17 @@ impl DocumentFlags {
         }
         let (index, embedder) = self.open()?;
         let mut options = CiteOptions::default();
-        options.search = self.search_options();
+        options.search = self.search_options(&embedder)?;
+        (options.figures, options.support) = (self.figures, self.support);
         Ok(Box::new(CitedVlm::new(load()?, embedder, index, options)?))
+    }
+
+    /// The index, for which no embedder is loaded unless `--docs` needs it.
+    pub(crate) fn index(&self) -> anyhow::Result<Index> {
+        match &self.index {
+            Some(file) if self.docs.is_empty() => Ok(Index::open(file)?),
+            _ => Ok(self.open()?.0),
+        }
     }
 
     /// The index, up to date with `--docs`, and its embedder.
@@ -93,17 +162,17 @@ impl DocumentFlags {
                 } else {
                     Index::open_or_create(file)?
                 };
-                let embedder = self.embedder.load(Some(&index))?;
-                add(&mut index, &self.docs, &embedder)?;
+                let embedder = self.indexing.embedder(Some(&index))?;
+                self.indexing.add(&mut index, &self.docs, &embedder, None)?;
                 (index, embedder)
             }
             None => {
-                let embedder = self.embedder.load(None)?;
+                let embedder = self.indexing.embedder(None)?;
                 let file = cache_file(&roots, embedder.name())?;
                 let _turn = wait_for_turn(&file)
                     .with_context(|| format!("cannot keep an index at {}", file.display()))?;
                 let mut index = Index::open_or_create(&file)?;
-                add(&mut index, &self.docs, &embedder)?;
+                self.indexing.add(&mut index, &self.docs, &embedder, None)?;
                 (index, embedder)
             }
         };
@@ -128,35 +197,20 @@ pub(crate) fn canonical(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
 pub(crate) fn no_documents_in(paths: &[PathBuf]) -> String {
     let paths: Vec<String> = paths.iter().map(|path| path.display().to_string()).collect();
     format!(
-        "found no Markdown (.md) or plain text (.txt) document to index in {}",
+        "found no readable Markdown, text, HTML, DOCX or PDF document to index in {}",
         paths.join(", ")
     )
 }
 
-/// Updates the index, showing progress, and warns of each file that is left out.
-pub(crate) fn add(
-    index: &mut Index,
-    paths: &[PathBuf],
-    embedder: &dyn Embedder,
-) -> anyhow::Result<Report> {
-    let mut bar = None;
-    let report = index.add(paths, embedder, |progress| {
-        let bar = bar.get_or_insert_with(|| output::progress_bar("", progress.total, "{percent}%"));
-        let message = format!("Indexing {}", progress.document);
-        if bar.is_hidden() && bar.message() != message {
-            output::note(&message);
-        }
-        bar.set_message(message);
-        bar.set_position(progress.done);
-    });
-    if let Some(bar) = bar {
-        bar.finish_and_clear();
-    }
-    let report = report?;
-    for problem in report.failed.iter().chain(&report.skipped) {
-        output::note(format_args!("warning: {problem}"));
-    }
-    Ok(report)
+pub(crate) fn extractor(model: &dyn Vlm) -> anyhow::Result<Extractor<'_>> {
+    Ok(Extractor::new(model, cache_folder()?.join("extractions")))
+}
+
+fn cache_folder() -> anyhow::Result<PathBuf> {
+    let named = std::env::var_os("ROADVQA_CACHE").map(PathBuf::from);
+    named
+        .or_else(|| Some(dirs::cache_dir()?.join("roadvqa")))
+        .context("there is no cache folder: name one in ROADVQA_CACHE")
 }
 
 fn cache_file(roots: &[PathBuf], embedder: &str) -> anyhow::Result<PathBuf> {
@@ -165,12 +219,7 @@ fn cache_file(roots: &[PathBuf], embedder: &str) -> anyhow::Result<PathBuf> {
     for root in roots {
         key.update(b"\0").update(root.as_os_str().as_encoded_bytes());
     }
-    let cache = std::env::var_os("ROADVQA_CACHE")
-        .map(PathBuf::from)
-        .or_else(|| Some(dirs::cache_dir()?.join("roadvqa")));
-    let cache =
-        cache.context("there is no cache folder to keep an index in: name a file with --index")?;
-    Ok(cache.join("indexes").join(format!("{}.db", &key.finalize().to_hex()[..16])))
+    Ok(cache_folder()?.join("indexes").join(format!("{}.db", &key.finalize().to_hex()[..16])))
 }
 
 /// Two updates at once are safe, but would both do the work. The lock ends with the process.

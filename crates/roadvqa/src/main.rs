@@ -6,6 +6,7 @@ mod dataset;
 mod documents;
 mod model;
 mod output;
+mod video;
 
 use std::process::ExitCode;
 
@@ -27,7 +28,7 @@ enum Command {
     Ask(commands::ask::Args),
     Index(commands::index::Args),
     Search(commands::search::Args),
-    Eval(commands::eval::Args),
+    Eval(Box<commands::eval::Args>),
     Data(commands::data::Args),
     Score(commands::score::Args),
 }

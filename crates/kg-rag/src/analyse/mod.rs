@@ -2,12 +2,14 @@
 
 pub(crate) mod phrases;
 pub(crate) mod references;
+pub(crate) mod relations;
 mod sections;
 mod sentences;
 
 use std::ops::Range;
 
 use crate::error::Unreadable;
+use crate::figures::Drawing;
 use crate::read::Content;
 
 /// Raised whenever reading or analysis changes, so that the next update redoes every document.
@@ -51,6 +53,8 @@ pub(crate) struct Mention {
     pub entity: String,
     /// Its place in the file.
     pub span: Range<usize>,
+    /// How the mention before it stands to this one. Empty if they are not related.
+    pub relation: String,
 }
 
 /// A section, or a part of a long one.
@@ -66,6 +70,11 @@ pub(crate) struct Figure {
     pub caption: String,
     /// Its caption, or else the passage nearest to it.
     pub passage: usize,
+    /// The address by which the document links to it, unless it is embedded.
+    pub address: Option<String>,
+    /// A hash of the file at that address, if there is one.
+    pub digest: Option<[u8; 32]>,
+    pub drawing: Option<Drawing>,
 }
 
 /// Analyses the document called `name`.

@@ -5,8 +5,8 @@ use std::ops::Range;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::sentences::{self, Piece};
-use super::{Analysis, Chunk, Figure, Mention, Passage, phrases, references};
-use crate::read::{Block, Content, Kind};
+use super::{Analysis, Chunk, Figure, Mention, Passage, phrases, references, relations};
+use crate::read::{Block, Content, Kind, Picture, PictureSource};
 use crate::words;
 
 /// The paper's 1,200 tokens and its overlap of 100, at four tokens to three words.
@@ -31,12 +31,17 @@ pub(super) fn split(name: &str, content: &Content) -> Analysis {
     let mut blocks = content
         .blocks
         .iter()
-        .filter(|block| has_prose(block) || !block.pictures.is_empty())
+        .filter(|block| {
+            has_prose(block)
+                || !block.pictures.is_empty()
+                || matches!(block.kind, Kind::SectionEnd { .. })
+        })
         .peekable();
     while let Some(block) = blocks.next() {
         let next = blocks.peek().copied();
         match block.kind {
-            Kind::Heading { level } => walk.heading(block, level, next),
+            Kind::SectionEnd { level } => walk.close_headings(level),
+            Kind::Heading { level } if has_prose(block) => walk.heading(block, level, next),
             _ if has_prose(block) => walk.text(block),
             _ => walk.pictures(block, next),
         }
@@ -76,19 +81,26 @@ struct Section {
 
 impl Walk<'_> {
     fn heading(&mut self, block: &Block, level: usize, next: Option<&Block>) {
-        self.end_section();
+        self.close_headings(level);
         let text = words::tidy(block.prose.text());
         let title = text[..text.floor_char_boundary(MAX_HEADING_BYTES)].to_owned();
         self.section.names.extend(references::section_names(self.name, &title));
-        self.headings.retain(|&(outer, _)| outer < level);
 
         // A heading that states something, or heads nothing, would otherwise never be cited.
         let heads_nothing = next
             .is_none_or(|next| matches!(next.kind, Kind::Heading { level: next } if next <= level));
-        if heads_nothing || (words::ends_sentence(&text) && words::count(&text) > MAX_TOPIC_WORDS) {
+        if heads_nothing
+            || !block.pictures.is_empty()
+            || (words::ends_sentence(&text) && words::count(&text) > MAX_TOPIC_WORDS)
+        {
             self.text(block);
         }
         self.headings.push((level, title));
+    }
+
+    fn close_headings(&mut self, level: usize) {
+        self.end_section();
+        self.headings.retain(|&(outer, _)| outer < level);
     }
 
     fn text(&mut self, block: &Block) {
@@ -107,7 +119,14 @@ impl Walk<'_> {
             self.piece(block, piece, lead);
         }
         for picture in &block.pictures {
-            self.figure(&picture.address, &picture.description, first);
+            let passage = self.analysis.passages.get(first).map(|passage| passage.prose.clone());
+            let text =
+                Some(block.prose.text()).filter(|text| words::count(text) <= MAX_CAPTION_WORDS);
+            let caption = match picture.description.trim() {
+                "" => text.or(passage.as_deref()).unwrap_or_default(),
+                description => description,
+            };
+            self.figure(picture, block.page, caption, first);
         }
 
         let last = (first..self.analysis.passages.len()).last();
@@ -138,12 +157,19 @@ impl Walk<'_> {
             &block.prose.text()[piece.prose.clone()]
         };
         let mut passage = self.passage(block, piece.source.clone(), prose, lead);
+        let mut previous_end = None;
         for phrase in phrases::phrases(prose) {
             let start = piece.prose.start;
             let span = block.prose.source_of(start + phrase.start..start + phrase.end);
             if !span.is_empty() {
-                let entity = phrases::name(&prose[phrase]);
-                passage.mentions.push(Mention { entity, span: self.in_file(span) });
+                let before = previous_end.replace(phrase.end);
+                let relation =
+                    before.map_or("", |end| relations::between(&prose[end..phrase.start]));
+                passage.mentions.push(Mention {
+                    entity: phrases::name(&prose[phrase]),
+                    span: self.in_file(span),
+                    relation: relation.to_owned(),
+                });
             }
         }
         let links =
@@ -157,7 +183,8 @@ impl Walk<'_> {
 
     /// A block of pictures alone. Their caption is a short paragraph below, or their description.
     fn pictures(&mut self, block: &Block, next: Option<&Block>) {
-        let below = next.filter(|next| next.kind == (Kind::Text { depth: 0 }));
+        let below =
+            next.filter(|next| next.kind == (Kind::Text { depth: 0 }) && next.pictures.is_empty());
         let below = below.map(|next| words::tidy(next.prose.text())).unwrap_or_default();
         let caption = if words::count(&below) <= MAX_CAPTION_WORDS { below.as_str() } else { "" };
 
@@ -165,7 +192,7 @@ impl Walk<'_> {
         for picture in &block.pictures {
             let description = words::tidy(&picture.description);
             let text = if description.is_empty() { caption } else { &description };
-            self.figure(&picture.address, text, self.analysis.passages.len());
+            self.figure(picture, block.page, text, self.analysis.passages.len());
             if !below.contains(&description) {
                 uncaptioned.push(description);
             }
@@ -177,11 +204,29 @@ impl Walk<'_> {
         }
     }
 
-    fn figure(&mut self, address: &str, caption: &str, passage: usize) {
-        if !address.is_empty() && !address.starts_with("data:") {
-            let path = references::resolve(self.name, address);
-            self.analysis.figures.push(Figure { path, caption: words::tidy(caption), passage });
-        }
+    fn figure(&mut self, picture: &Picture, page: Option<u32>, caption: &str, passage: usize) {
+        let number = self.analysis.figures.len() + 1;
+        let page = page.map(|page| format!("page={page}&")).unwrap_or_default();
+        let embedded = || format!("{}#{page}figure={number}", self.name);
+        let (path, address, drawing) = match &picture.source {
+            PictureSource::Embedded(drawing) => (embedded(), None, Some(drawing.clone())),
+            PictureSource::Address(address) if address.is_empty() => return,
+            PictureSource::Address(address) if address.starts_with("data:") => {
+                (embedded(), Some(address.clone()), None)
+            }
+            PictureSource::Address(address) => {
+                (references::resolve(self.name, address), Some(address.clone()), None)
+            }
+        };
+        let caption = words::tidy(caption);
+        self.analysis.figures.push(Figure {
+            path,
+            caption,
+            passage,
+            address,
+            digest: None,
+            drawing,
+        });
     }
 
     fn passage(

@@ -45,7 +45,14 @@ impl<'a> Restraint<'a> {
         if self.ended.is_some() {
             return ControlFlow::Break(());
         }
-        self.text.push_str(if self.text.is_empty() { piece.trim_start() } else { piece });
+        if self.text.is_empty() {
+            // The model may be going on from words that it was given.
+            let mut letters = piece.trim_start().chars();
+            self.text
+                .extend(letters.next().into_iter().flat_map(char::to_uppercase).chain(letters));
+        } else {
+            self.text.push_str(piece);
+        }
         while let Some(end) = self.sentence_end() {
             self.end_sentence(end)?;
         }

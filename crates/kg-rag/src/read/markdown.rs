@@ -4,10 +4,8 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
-use super::{Block, Kind, Link, Picture};
-
-/// A column's name is repeated in every row, so a very long one is left out.
-const MAX_COLUMN_NAME_BYTES: usize = 200;
+use super::draft::MAX_COLUMN_NAME_BYTES;
+use super::{Block, Kind, Link, Picture, PictureSource};
 
 static HTML_MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?is)<!--.*?(-->|$)|<(script|style)\b.*?(</(script|style)>|$)|<[^<>]*>")
@@ -64,7 +62,10 @@ impl Reader<'_> {
                     .push(Link { at: span.start, address: dest_url.to_string() });
             }
             Tag::Image { dest_url, .. } => {
-                let picture = Picture { address: dest_url.to_string(), description: String::new() };
+                let picture = Picture {
+                    source: PictureSource::Address(dest_url.to_string()),
+                    description: String::new(),
+                };
                 self.block(&span).pictures.push(picture);
                 self.picture_depth += 1;
             }

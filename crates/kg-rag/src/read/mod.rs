@@ -1,9 +1,14 @@
 //! Readers: each turns one file format into [`Content`], and nothing else knows of formats.
 
 mod decode;
+mod docx;
+mod draft;
+mod html;
 mod markdown;
+mod pages;
 mod plain;
 mod prose;
+mod xml;
 
 use std::fs::File;
 use std::io::Read;
@@ -11,39 +16,67 @@ use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use decode::Offsets;
+pub(crate) use pages::Program;
 pub(crate) use prose::Prose;
 
 use crate::error::Unreadable;
+use crate::figures::Drawing;
 
-pub(crate) const MAX_FILE_BYTES: u64 = 64 << 20;
+const MAX_TEXT_BYTES: u64 = 64 << 20;
+/// For formats that hold pictures.
+const MAX_FILE_BYTES: u64 = 512 << 20;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Format {
     Markdown,
     Plain,
+    Html,
+    Docx,
+    Pdf,
+    /// Scanned pages, as scanners save them.
+    Tiff,
+    /// In a folder it is some document's figure. Named by itself, it is a scanned page.
+    Picture,
     /// A kind of document that has no reader.
     Unsupported,
 }
 
+/// What a reader may need besides the file.
+pub(crate) struct Reading<'a> {
+    pub ocr_language: &'a str,
+    /// Told the share of the file that is read.
+    pub on_progress: &'a mut dyn FnMut(f64),
+}
+
 impl Format {
-    /// `None` for a file that is no document, such as a picture.
+    /// `None` for a file that is no document.
     pub(crate) fn of(path: &Path) -> Option<Self> {
         match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "md" | "markdown" => Some(Self::Markdown),
             "txt" | "text" => Some(Self::Plain),
-            "pdf" | "html" | "htm" | "docx" | "doc" | "odt" | "rtf" => Some(Self::Unsupported),
+            "html" | "htm" | "xhtml" => Some(Self::Html),
+            "docx" => Some(Self::Docx),
+            "pdf" => Some(Self::Pdf),
+            "tif" | "tiff" => Some(Self::Tiff),
+            "png" | "jpg" | "jpeg" | "webp" | "bmp" => Some(Self::Picture),
+            "doc" | "odt" | "rtf" | "epub" | "mht" | "mhtml" => Some(Self::Unsupported),
             _ => None,
         }
     }
 
-    pub(crate) fn parse(self, bytes: &[u8]) -> Result<Content, Unreadable> {
+    pub(crate) fn parse(self, bytes: &[u8], reading: Reading) -> Result<Content, Unreadable> {
         let find_blocks = match self {
+            _ if bytes.is_empty() => return Err(Unreadable::NoText),
             Self::Markdown => markdown::blocks,
             Self::Plain => plain::blocks,
+            Self::Html => return html::read(bytes),
+            Self::Docx => return docx::read(bytes),
+            Self::Pdf => return pages::read_pdf(bytes, reading),
+            Self::Tiff | Self::Picture => return pages::read_scan(bytes, reading),
             Self::Unsupported => return Err(Unreadable::Format),
         };
         let (source, offsets) = decode::decode(bytes)?;
-        Ok(Content { blocks: find_blocks(&source), source, offsets })
+        Ok(Content { blocks: find_blocks(&source), source, offsets, warnings: Vec::new() })
     }
 }
 
@@ -55,6 +88,8 @@ pub(crate) struct Content {
     pub offsets: Offsets,
     /// In reading order, with spans that do not overlap.
     pub blocks: Vec<Block>,
+    /// The parts that could not be read.
+    pub warnings: Vec<String>,
 }
 
 pub(crate) struct Block {
@@ -86,6 +121,10 @@ pub(crate) enum Kind {
     TableHead,
     /// Its prose names the column of each cell.
     TableRow,
+    /// Ends the sections of this level and below.
+    SectionEnd {
+        level: usize,
+    },
 }
 
 pub(crate) struct Link {
@@ -95,12 +134,25 @@ pub(crate) struct Link {
 }
 
 pub(crate) struct Picture {
-    pub address: String,
+    pub source: PictureSource,
     pub description: String,
 }
 
+pub(crate) enum PictureSource {
+    /// A path, a URL or a `data:` address.
+    Address(String),
+    Embedded(Drawing),
+}
+
 pub(crate) fn file(path: &Path) -> Result<Vec<u8>, Unreadable> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES { Err(Unreadable::TooLarge) } else { Ok(bytes) }
+    let is_text = matches!(Format::of(path), Some(Format::Markdown | Format::Plain | Format::Html));
+    let limit = if is_text { MAX_TEXT_BYTES } else { MAX_FILE_BYTES };
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    // A file may grow while it is read, so the read is bounded as well.
+    if file.metadata()?.len() > limit
+        || file.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit
+    {
+        return Err(Unreadable::TooLarge { limit });
+    }
+    Ok(bytes)
 }

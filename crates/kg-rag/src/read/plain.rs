@@ -11,8 +11,8 @@ const MAX_HEADING_WORDS: usize = 8;
 
 static LINE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"([^\r\n]*)(\r\n|\r|\n|$)").expect("the pattern is valid"));
-static BULLET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"^([-*+•]|[0-9]{1,3}[.)]|\(?[a-z]\)|\([0-9]{1,3}\))\s+")
+pub(super) static BULLET: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^([-–*+•▪◦●■\u{f0b7}]|[0-9]{1,3}[.)]|\(?\p{Ll}{1,2}\)|\([0-9]{1,3}[a-z]?\))\s+")
         .expect("the pattern is valid")
 });
 

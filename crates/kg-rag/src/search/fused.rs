@@ -5,6 +5,7 @@
 //! then pass some of theirs along the graph: one step of a personalised PageRank whose edges are
 //! weighted by how well their far ends match the query.
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Matches, Probe, Probes, best, best_of};
@@ -17,6 +18,8 @@ const CHUNK_WEIGHT: f32 = 0.1;
 const WHOLE_SHARE: f32 = 0.25;
 /// A score that is higher by this much makes a passage e times as likely.
 const TEMPERATURE: f32 = 0.05;
+/// The same for the likeness of a figure.
+const SIGN_TEMPERATURE: f32 = 0.02;
 
 /// How many passages the walk starts from.
 const SEEDS: usize = 40;
@@ -35,26 +38,40 @@ const MIN_SHARE: f32 = 0.01;
 
 type Weights = FxHashMap<usize, f32>;
 
-/// Up to `count` passages, best first. `whole` is how they match the whole query.
+/// Up to `count` passages, best first. `matches` has an entry for each probe, and `signs` are the
+/// figures that the pictures show.
 pub(super) fn rank(
     corpus: &Corpus,
     probes: &Probes,
-    whole: &Matches,
+    matches: &[Matches],
+    signs: &[(usize, f32)],
     count: usize,
 ) -> Vec<(usize, f32)> {
     let count = count.max(SEEDS);
-    let whole = fuse(corpus, probes.whole(), whole);
-    let mut weights = Weights::default();
-    divide(&mut weights, probes.whole().weight, &best(&whole, count), TEMPERATURE);
-    for part in probes.parts() {
-        let mut scores = fuse(corpus, part, &Matches::new(corpus, part));
-        for (score, whole) in scores.iter_mut().zip(&whole) {
-            *score += WHOLE_SHARE * (whole - *score);
+    let whole = fuse(corpus, probes.whole(), &matches[0]);
+    let best_for = |(number, (probe, matches)): (usize, (&Probe, &Matches))| {
+        if number == 0 {
+            return best(&whole, count);
         }
-        divide(&mut weights, part.weight, &best(&scores, count), TEMPERATURE);
+        let scores = fuse(corpus, probe, matches).into_iter().zip(&whole);
+        best_of(
+            scores.map(|(score, whole)| score + WHOLE_SHARE * (whole - score)).enumerate(),
+            count,
+        )
+    };
+    let scored: Vec<_> = probes.probes.par_iter().zip(matches).enumerate().map(best_for).collect();
+    let mut weights = Weights::default();
+    for (probe, scored) in probes.probes.iter().zip(scored) {
+        divide(&mut weights, probe.weight, &scored, TEMPERATURE);
     }
-    // A section that the question names outranks whatever merely resembles the question.
+    // A section that the question names, or a sign in its picture, outranks whatever merely
+    // resembles the question.
     let total: f32 = probes.probes.iter().map(|probe| probe.weight).sum();
+    let captions: Vec<_> = signs
+        .iter()
+        .map(|&(figure, likeness)| (corpus.figures[figure].passage, likeness))
+        .collect();
+    divide(&mut weights, total, &captions, SIGN_TEMPERATURE);
     for &chunk in probes.labels.iter().filter_map(|label| corpus.named_chunks.get(label)).flatten()
     {
         for passage in corpus.chunks[chunk].passages.clone() {
@@ -66,7 +83,10 @@ pub(super) fn rank(
     let value = |(passage, weight): (usize, f32)| {
         (passage, weight / (corpus.passages[passage].words as f32 + 5.0).powf(LENGTH_COST))
     };
-    let mut ranked = best_of(weights.into_iter().map(value), count);
+    best_of(weights.into_iter().map(value), count)
+}
+
+pub(super) fn worth_citing(mut ranked: Vec<(usize, f32)>) -> Vec<(usize, f32)> {
     let floor = ranked.first().map_or(0.0, |&(_, best)| MIN_SHARE * best);
     ranked.retain(|&(_, value)| value >= floor);
     ranked

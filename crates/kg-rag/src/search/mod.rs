@@ -3,13 +3,16 @@
 mod fused;
 mod paper;
 mod probes;
+mod rerank;
 mod selection;
 
 use std::fmt;
 use std::str::FromStr;
+use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use serde::Serialize;
-use vlm_api::{Figure, Passage};
+use vlm_api::{Figure, Image, Passage, Reranker};
 
 use probes::Probe;
 pub(crate) use probes::Probes;
@@ -69,7 +72,7 @@ impl FromStr for Mode {
 }
 
 /// How to search.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct SearchOptions {
     /// How evidence is ranked.
@@ -79,11 +82,13 @@ pub struct SearchOptions {
     /// Nothing is found unless some passage has this cosine with the query, or most of its words.
     /// The default suits all-MiniLM-L6-v2.
     pub min_similarity: f32,
+    /// A model that reorders the best passages of [`Mode::Graph`]. It finds more, and takes longer.
+    pub reranker: Option<Arc<dyn Reranker>>,
 }
 
 impl Default for SearchOptions {
     fn default() -> Self {
-        Self { mode: Mode::default(), budget: 300, min_similarity: 0.3 }
+        Self { mode: Mode::default(), budget: 300, min_similarity: 0.3, reranker: None }
     }
 }
 
@@ -93,13 +98,19 @@ impl Default for SearchOptions {
 pub struct Found {
     /// Pieces of the documents' text, within the budget.
     pub passages: Vec<Passage>,
-    /// The pictures that belong to those passages.
+    /// The figures that the query's pictures show, and then those that belong to the passages.
     pub figures: Vec<Figure>,
     /// The entities in those passages that are nearest to the query.
     pub entities: Vec<String>,
     /// The passages without markup, in reading order within each section.
     #[serde(skip)]
     pub(crate) sections: Vec<Section>,
+    /// Each sentence of the passages after its headings and lead-ins, with its score.
+    #[serde(skip)]
+    pub(crate) statements: Vec<(String, f32)>,
+    /// How many of the figures are shown by the query's pictures.
+    #[serde(skip)]
+    pub(crate) recognised: usize,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -108,31 +119,52 @@ pub(crate) struct Section {
     pub prose: String,
 }
 
+/// The figures that the pictures show, best first, with their likenesses.
+pub(crate) fn recognise(corpus: &Corpus, images: &[Image], mode: Mode) -> Vec<(usize, f32)> {
+    let images = images.iter().filter(|_| matches!(mode, Mode::Graph | Mode::Paper));
+    let mut signs = best_of(images.flat_map(|image| corpus.matcher.find(image)), usize::MAX);
+    let mut seen = FxHashSet::default();
+    signs.retain(|&(figure, _)| seen.insert(figure));
+    signs
+}
+
 pub(crate) fn search(
     store: &Store,
     corpus: &Corpus,
     probes: &Probes,
+    signs: &[(usize, f32)],
     options: &SearchOptions,
 ) -> Result<Found, Fault> {
-    let whole = Matches::new(corpus, probes.whole());
+    let matches = Matches::of_each(corpus, &probes.probes);
     let mut selection = Selection::new(corpus, options.budget);
     let is_named = probes.labels.iter().any(|label| corpus.named_chunks.contains_key(label));
-    let is_relevant = || match probes.narrower_subject() {
-        Some(subject) => {
-            Matches::new(corpus, subject).is_relevant(corpus, subject, options.min_similarity)
-        }
-        None => whole.is_relevant(corpus, probes.whole(), options.min_similarity),
-    };
+    let (whole, subject) = (&matches[0], probes.subject);
+    let is_relevant =
+        || matches[subject].is_relevant(corpus, &probes.probes[subject], options.min_similarity);
     // No more passages than words can fit.
     let candidates = options.budget;
     match options.mode {
         Mode::Bm25 => selection.fill(best(&whole.lexical, candidates)),
-        _ if !is_named && !is_relevant() => {}
+        _ if !is_named && signs.is_empty() && !is_relevant() => {}
         Mode::Dense => selection.fill(best(&whole.dense, candidates)),
-        Mode::Graph => selection.fill(fused::rank(corpus, probes, &whole, candidates)),
-        Mode::Paper => paper::select(corpus, probes, &whole.dense, &mut selection),
+        Mode::Graph => {
+            let mut ranked = fused::rank(corpus, probes, &matches, signs, candidates);
+            // A reranker cannot see what the picture adds to the question.
+            if let Some(reranker) =
+                options.reranker.as_deref().filter(|_| signs.is_empty() && !is_named)
+            {
+                ranked = rerank::rerank(store, corpus, reranker, &probes.questions, ranked)?;
+            }
+            selection.fill(fused::worth_citing(ranked));
+        }
+        Mode::Paper => {
+            let captions =
+                signs.iter().take(1).map(|&(figure, _)| (corpus.figures[figure].passage, 1.0));
+            selection.fill(captions.collect());
+            paper::select(corpus, probes, &whole.dense, &mut selection);
+        }
     }
-    selection.finish(store, probes.sample_vector())
+    selection.finish(store, signs, probes.sample_vector())
 }
 
 /// How well each passage matches a probe.
@@ -144,12 +176,14 @@ struct Matches {
 }
 
 impl Matches {
-    fn new(corpus: &Corpus, probe: &Probe) -> Self {
-        let dense = probe.vector.as_ref().map(|vector| corpus.passage_vectors.similarities(vector));
-        Self {
-            dense: dense.unwrap_or_default(),
+    fn of_each(corpus: &Corpus, probes: &[Probe]) -> Vec<Self> {
+        let vectors: Vec<_> = probes.iter().filter_map(|probe| probe.vector.as_ref()).collect();
+        let mut dense = corpus.passage_vectors.similarities_of_each(&vectors).into_iter();
+        let matches = |probe: &Probe| Self {
+            dense: dense.next().unwrap_or_default(),
             lexical: corpus.passage_lexicon.scores(&probe.terms),
-        }
+        };
+        probes.iter().map(matches).collect()
     }
 
     fn is_relevant(&self, corpus: &Corpus, probe: &Probe, min_similarity: f32) -> bool {

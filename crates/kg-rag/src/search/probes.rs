@@ -11,6 +11,7 @@ use crate::words::{self, Term};
 
 /// Limits on the work that one query can cause.
 const MAX_CLAUSES: usize = 8;
+const MAX_QUESTIONS: usize = 3;
 const MAX_KEYWORDS: usize = 32;
 
 /// How the evidence is divided among the whole query, the clauses of its question, and its options.
@@ -19,6 +20,7 @@ const CLAUSES_WEIGHT: f32 = 1.3;
 const OPTIONS_WEIGHT: f32 = 0.7;
 /// What was asked matters more than what a model saw in the picture.
 const WITHOUT_SCENE_WEIGHT: f32 = 2.0;
+const KEYWORDS_WEIGHT: f32 = 0.7;
 
 /// One way to put the query.
 pub(super) struct Probe {
@@ -34,29 +36,43 @@ pub(crate) struct Probes {
     pub(super) probes: Vec<Probe>,
     /// The probe that decides whether anything is relevant. A road in the picture does not make
     /// traffic rules relevant to a question that names some other subject.
-    subject: usize,
+    pub(super) subject: usize,
     /// The vectors of its phrases, in the paper's mode.
     pub(super) keywords: Vec<Vector>,
     /// The sections that it may name, such as "Article 12".
     pub(super) labels: Vec<String>,
+    /// The things that it asks, each put as a question for a reranker.
+    pub(super) questions: Vec<String>,
 }
 
 impl Probes {
-    pub(crate) fn new(query: &Query, embedder: &dyn Embedder, mode: Mode) -> Result<Self, Error> {
+    /// `sign` is the caption of a figure that its pictures show, or empty.
+    pub(crate) fn new(
+        query: &Query,
+        sign: &str,
+        embedder: &dyn Embedder,
+        mode: Mode,
+    ) -> Result<Self, Error> {
         let asked = words::tidy(&format!("{} {}", query.question, query.options.join("; ")));
-        let whole = words::tidy(&format!("{asked} {}", query.scene));
+        let whole = words::tidy(&format!("{asked} {sign} {}", query.scene));
         let mut parts = vec![(whole.clone(), WHOLE_WEIGHT)];
-        if !query.scene.is_empty() && query.named_words() > 0 {
+        if whole != asked && query.named_words() > 0 {
             parts.push((asked, WITHOUT_SCENE_WEIGHT));
         }
         let subject = parts.len() - 1;
         if mode == Mode::Graph {
-            parts.extend(parts_of(query));
+            for (text, weight) in parts_of(query, sign) {
+                match parts.iter_mut().find(|(known, _)| *known == text) {
+                    Some((_, total)) => *total += weight,
+                    None => parts.push((text, weight)),
+                }
+            }
         }
         let mut texts: Vec<String> = parts.iter().map(|(text, _)| text.clone()).collect();
         if mode == Mode::Paper {
             let keywords = phrases::phrases(&whole).into_iter().take(MAX_KEYWORDS);
             texts.extend(keywords.map(|phrase| phrases::name(&whole[phrase])));
+            texts.extend(query.keywords.iter().take(MAX_KEYWORDS).cloned());
         }
         let vectors =
             if mode == Mode::Bm25 { Vec::new() } else { vectors::embed(embedder, &texts)? };
@@ -74,20 +90,12 @@ impl Probes {
             subject,
             keywords: vectors.collect(),
             labels: references::asked_labels(&query.question),
+            questions: questions(query),
         })
     }
 
     pub(super) fn whole(&self) -> &Probe {
         &self.probes[0]
-    }
-
-    pub(super) fn parts(&self) -> &[Probe] {
-        &self.probes[1..]
-    }
-
-    /// The query without its scene, if that is what decides relevance.
-    pub(super) fn narrower_subject(&self) -> Option<&Probe> {
-        self.probes.get(self.subject).filter(|_| self.subject > 0)
     }
 
     pub(crate) fn sample_vector(&self) -> Option<&Vector> {
@@ -96,13 +104,40 @@ impl Probes {
 }
 
 /// The parts of a query that may each need evidence of their own, with their weights.
-fn parts_of(query: &Query) -> Vec<(String, f32)> {
-    let text = if query.named_words() > 0 { &query.question } else { &query.scene };
-    let clauses = text.unicode_sentences().flat_map(|sentence| sentence.split(", and "));
+fn parts_of(query: &Query, sign: &str) -> Vec<(String, f32)> {
+    let seen = if sign.is_empty() { &query.scene } else { sign };
+    let text = if query.named_words() > 0 { &query.question } else { seen };
     let options = query.options.iter().map(String::as_str);
-    let mut parts = share(clauses.take(MAX_CLAUSES), CLAUSES_WEIGHT);
+    let mut parts = share(clauses(text), CLAUSES_WEIGHT);
     parts.extend(share(options.take(Prompt::MAX_OPTIONS), OPTIONS_WEIGHT));
+    parts.extend(share(
+        query.keywords.iter().map(String::as_str).take(MAX_KEYWORDS),
+        KEYWORDS_WEIGHT,
+    ));
     parts
+}
+
+fn clauses(text: &str) -> impl Iterator<Item = &str> {
+    text.unicode_sentences().flat_map(|sentence| sentence.split(", and ")).take(MAX_CLAUSES)
+}
+
+/// A reranker puts the answer to one thing first, so a question that asks two is put as two.
+fn questions(query: &Query) -> Vec<String> {
+    if named_words(&query.question) == 0 || !query.scene.is_empty() {
+        return Vec::new();
+    }
+    let sentences: Vec<&str> = query.question.unicode_sentences().collect();
+    let (asking, telling): (Vec<&str>, Vec<&str>) =
+        sentences.into_iter().partition(|sentence| sentence.trim_end().ends_with('?'));
+    let asked: Vec<&str> = asking.into_iter().flat_map(clauses).take(MAX_QUESTIONS).collect();
+    let options = query.options.join("; ");
+    match asked.len() {
+        0 | 1 => vec![words::tidy(&format!("{} {options}", query.question))],
+        _ => asked
+            .iter()
+            .map(|clause| words::tidy(&format!("{} {clause}", telling.join(" "))))
+            .collect(),
+    }
 }
 
 /// Divides `weight` among the texts that name anything.

@@ -71,14 +71,19 @@ impl<'a> Selection<'a> {
         }
     }
 
-    pub(super) fn finish(self, store: &Store, query: Option<&Vector>) -> Result<Found, Fault> {
+    pub(super) fn finish(
+        self,
+        store: &Store,
+        signs: &[(usize, f32)],
+        query: Option<&Vector>,
+    ) -> Result<Found, Fault> {
         let corpus = self.corpus;
         let mut passages: Vec<Passage> = Vec::new();
         let mut sections: Vec<(f32, Section)> = Vec::new();
-        let mut previous = None;
+        let (mut statements, mut previous) = (Vec::new(), None);
         for (&number, choice) in &self.chosen {
-            let document = corpus.document_of(number);
-            let text = store.text(document.id, number - document.first_passage)?;
+            let text = store.text(corpus, number)?;
+            statements.push((text.statement(), choice.score));
             let chunk = corpus.passages[number].chunk;
 
             if previous.is_none_or(|previous: usize| corpus.passages[previous].chunk != chunk) {
@@ -104,9 +109,11 @@ impl<'a> Selection<'a> {
         let sections = sections.into_iter().map(|(_, section)| section).collect();
         Ok(Found {
             passages,
-            figures: self.figures(),
+            figures: self.figures(signs),
             entities: self.entity_names(query),
             sections,
+            statements,
+            recognised: signs.len().min(MAX_FIGURES),
         })
     }
 
@@ -129,7 +136,8 @@ impl<'a> Selection<'a> {
         passage
     }
 
-    fn figures(&self) -> Vec<Figure> {
+    fn figures(&self, signs: &[(usize, f32)]) -> Vec<Figure> {
+        let ceiling = signs.last().map_or(f32::MAX, |&(_, likeness)| likeness);
         let scored = self.chosen.iter().flat_map(|(&passage, choice)| {
             self.corpus.graph.figures_at(passage).map(|figure| (figure, choice.score))
         });
@@ -137,11 +145,16 @@ impl<'a> Selection<'a> {
             let stored = &self.corpus.figures[number];
             let mut figure = Figure::default();
             figure.document = self.corpus.document_of(stored.passage).name.clone();
+            figure.page = self.corpus.passages[stored.passage].page;
             (figure.path, figure.caption, figure.score) =
                 (stored.path.clone(), stored.caption.clone(), score);
             figure
         };
-        best_of(scored, MAX_FIGURES).into_iter().map(cite).collect()
+        let others = scored.filter(|(figure, _)| signs.iter().all(|(sign, _)| sign != figure));
+        let others = best_of(others, MAX_FIGURES)
+            .into_iter()
+            .map(|(figure, score)| (figure, score.min(ceiling)));
+        signs.iter().copied().chain(others).take(MAX_FIGURES).map(cite).collect()
     }
 
     fn entity_names(&self, query: Option<&Vector>) -> Vec<String> {

@@ -7,7 +7,8 @@ use rustc_hash::FxHashMap;
 
 use super::{Fault, Store, index};
 use crate::corpus::{Chunk, Corpus, Document, Figure, Passage};
-use crate::graph::Graph;
+use crate::figures::Pattern;
+use crate::graph::{Graph, Mention};
 use crate::words::{self, Term};
 
 impl Store {
@@ -18,6 +19,7 @@ impl Store {
             corpus: Corpus::new(dimensions),
             entity_by_spelling: FxHashMap::default(),
             entity_by_key: FxHashMap::default(),
+            relation_by_name: FxHashMap::default(),
             mentions: Vec::new(),
             links: Vec::new(),
         };
@@ -45,7 +47,8 @@ struct Loader<'a> {
     corpus: Corpus,
     entity_by_spelling: FxHashMap<i64, u32>,
     entity_by_key: FxHashMap<String, u32>,
-    mentions: Vec<(u32, u32)>,
+    relation_by_name: FxHashMap<String, u32>,
+    mentions: Vec<Mention>,
     links: Vec<(usize, String)>,
 }
 
@@ -60,7 +63,7 @@ impl Loader<'_> {
         self.chunks(id, &terms)?;
 
         self.each_row(
-            "SELECT passage, path, caption FROM figures WHERE document = ? ORDER BY number",
+            "SELECT passage, path, caption, pattern FROM figures WHERE document = ? ORDER BY number",
             id,
             |this, row| {
                 let figure = Figure {
@@ -68,6 +71,10 @@ impl Loader<'_> {
                     path: row.get(1)?,
                     caption: row.get(2)?,
                 };
+                if let Some(bytes) = row.get_ref(3)?.as_blob_or_null()? {
+                    let pattern = Pattern::from_bytes(bytes).ok_or_else(|| this.damaged("the figures"))?;
+                    this.corpus.matcher.push(this.corpus.figures.len(), pattern);
+                }
                 this.corpus.figures.push(figure);
                 Ok(())
             },
@@ -77,10 +84,14 @@ impl Loader<'_> {
             Ok(())
         })?;
         self.each_row(
-            "SELECT passage, entity FROM mentions WHERE document = ? ORDER BY number",
+            "SELECT passage, entity, relation FROM mentions WHERE document = ? ORDER BY number",
             id,
             |this, row| {
-                let mention = (this.passage(index(row, 0)?)? as u32, this.entity(row.get(1)?)?);
+                let mention = Mention {
+                    passage: this.passage(index(row, 0)?)? as u32,
+                    entity: this.entity(row.get(1)?)?,
+                    relation: this.relation(row.get_ref(2)?.as_str()?),
+                };
                 this.mentions.push(mention);
                 Ok(())
             },
@@ -163,6 +174,14 @@ impl Loader<'_> {
         }
         self.entity_by_spelling.insert(spelling, entity);
         Ok(entity)
+    }
+
+    fn relation(&mut self, name: &str) -> Option<u32> {
+        if !name.is_empty() && !self.relation_by_name.contains_key(name) {
+            self.relation_by_name.insert(name.to_owned(), self.corpus.relations.len() as u32);
+            self.corpus.relations.push(name.to_owned());
+        }
+        self.relation_by_name.get(name).copied()
     }
 
     /// The number in the corpus of a passage, already loaded, of the present document.

@@ -17,6 +17,7 @@ use rusqlite::{
 pub(crate) use write::Embedded;
 
 use crate::Error;
+use crate::corpus::Corpus;
 use crate::vectors::Vector;
 
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"kgRG");
@@ -78,7 +79,10 @@ pub(crate) struct Record {
     pub source: String,
     pub digest: [u8; 32],
     pub analysis: u32,
+    pub extractor: Option<String>,
 }
+
+type LinkedPicture = (String, Option<[u8; 32]>);
 
 /// A passage's words and place.
 pub(crate) struct Text {
@@ -87,6 +91,14 @@ pub(crate) struct Text {
     pub gap: String,
     pub text: String,
     pub prose: String,
+    pub context: String,
+}
+
+impl Text {
+    /// The prose after its headings and lead-ins.
+    pub(crate) fn statement(&self) -> String {
+        format!("{} {}", self.context, self.prose)
+    }
 }
 
 pub(crate) struct Store {
@@ -171,16 +183,16 @@ impl Store {
 
     /// Every document, by name.
     pub(crate) fn records(&self) -> Result<Vec<Record>, Fault> {
-        let mut select = self
-            .connection
-            .prepare_cached("SELECT name, source, digest, analysis FROM documents ORDER BY name")?;
+        let mut select = self.connection.prepare_cached(
+            "SELECT name, source, digest, analysis, extractor FROM documents ORDER BY name",
+        )?;
         Ok(select.query_map([], record)?.collect::<Result<_, _>>()?)
     }
 
     /// The document that has this name or this source.
     pub(crate) fn record(&self, name_or_source: &str) -> Result<Option<Record>, Fault> {
         let mut select = self.connection.prepare_cached(
-            "SELECT name, source, digest, analysis FROM documents WHERE name = ?1 OR source = ?1",
+            "SELECT name, source, digest, analysis, extractor FROM documents WHERE name = ?1 OR source = ?1",
         )?;
         Ok(select.query_row([name_or_source], record).optional()?)
     }
@@ -203,25 +215,44 @@ impl Store {
         Ok(documents.collect::<Result<_, _>>()?)
     }
 
+    /// The address of each picture that a document links to, and the hash that its file had.
+    pub(crate) fn linked_pictures(&self, name: &str) -> Result<Vec<LinkedPicture>, Fault> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT address, figures.digest FROM figures JOIN documents ON id = document
+             WHERE name = ? AND address IS NOT NULL",
+        )?;
+        Ok(select.query_map([name], |row| row.try_into())?.collect::<Result<_, _>>()?)
+    }
+
+    pub(crate) fn jpeg(&self, document: &str, path: &str) -> Result<Option<Vec<u8>>, Fault> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT jpeg FROM figures JOIN documents ON id = document WHERE name = ? AND path = ?",
+        )?;
+        Ok(select.query_row([document, path], |row| row.get(0)).optional()?.flatten())
+    }
+
     pub(crate) fn entity_vector(&self, name: &str) -> Result<Option<Vector>, Fault> {
         let mut select =
             self.connection.prepare_cached("SELECT vector FROM entities WHERE name = ?")?;
         Ok(select.query_row([name], |row| row.get(0).map(Vector)).optional()?)
     }
 
-    pub(crate) fn text(&self, document: i64, passage: usize) -> Result<Text, Fault> {
+    pub(crate) fn text(&self, corpus: &Corpus, passage: usize) -> Result<Text, Fault> {
+        let document = corpus.document_of(passage);
         let mut select = self.connection.prepare_cached(
-            "SELECT start_byte, end_byte, gap, text, prose FROM texts WHERE document = ? AND passage = ?",
+            "SELECT start_byte, end_byte, gap, text, prose, context FROM texts WHERE document = ? AND passage = ?",
         )?;
-        let text = select.query_row((document, passage as i64), |row| {
-            Ok(Text {
-                start: index(row, 0)?,
-                end: index(row, 1)?,
-                gap: row.get(2)?,
-                text: row.get(3)?,
-                prose: row.get(4)?,
-            })
-        });
+        let text =
+            select.query_row((document.id, (passage - document.first_passage) as i64), |row| {
+                Ok(Text {
+                    start: index(row, 0)?,
+                    end: index(row, 1)?,
+                    gap: row.get(2)?,
+                    text: row.get(3)?,
+                    prose: row.get(4)?,
+                    context: row.get(5)?,
+                })
+            });
         text.optional()?.ok_or_else(|| Fault::Damaged("a passage has no text".to_owned()))
     }
 
@@ -249,6 +280,7 @@ fn record(row: &rusqlite::Row) -> rusqlite::Result<Record> {
         source: row.get(1)?,
         digest: row.get(2)?,
         analysis: row.get(3)?,
+        extractor: row.get(4)?,
     })
 }
 

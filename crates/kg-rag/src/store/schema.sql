@@ -9,7 +9,8 @@ CREATE TABLE documents (
     source TEXT NOT NULL UNIQUE, -- the file's canonical path
     digest BLOB NOT NULL,        -- BLAKE3 of the file
     analysis INTEGER NOT NULL,   -- the version of the code that read it
-    passages INTEGER NOT NULL
+    passages INTEGER NOT NULL,
+    extractor TEXT               -- the model that added relations, if one did
 ) STRICT;
 
 CREATE TABLE chunks (
@@ -44,6 +45,7 @@ CREATE TABLE texts (
     gap TEXT NOT NULL,
     text TEXT NOT NULL,
     prose TEXT NOT NULL,
+    context TEXT NOT NULL,
     PRIMARY KEY (document, passage)
 ) STRICT, WITHOUT ROWID;
 
@@ -53,8 +55,12 @@ CREATE TABLE figures (
     passage INTEGER NOT NULL,
     path TEXT NOT NULL,
     caption TEXT NOT NULL,
+    address TEXT,                -- how the document links to it, unless it is embedded
+    digest BLOB,                 -- BLAKE3 of the file at that address, if there is one
+    pattern BLOB,                -- its width, then RGBA pixels, to match photographs with
+    jpeg BLOB,
     PRIMARY KEY (document, number)
-) STRICT, WITHOUT ROWID;
+) STRICT;
 
 CREATE TABLE links (
     document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
@@ -78,5 +84,6 @@ CREATE TABLE mentions (
     entity INTEGER NOT NULL,     -- no foreign key: it would need an index as large as the table
     start_byte INTEGER NOT NULL,
     end_byte INTEGER NOT NULL,
+    relation TEXT NOT NULL,      -- how the mention before it stands to this one; empty for none
     PRIMARY KEY (document, number)
 ) STRICT, WITHOUT ROWID;

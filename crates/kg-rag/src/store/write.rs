@@ -4,7 +4,7 @@ use rusqlite::params;
 use rustc_hash::FxHashMap;
 
 use super::{Fault, Record, Store};
-use crate::analyse::{Analysis, phrases};
+use crate::analyse::{Analysis, Passage, phrases};
 use crate::vectors::Vector;
 use crate::words;
 
@@ -34,13 +34,14 @@ impl Store {
             (&record.name, &record.source),
         )?;
         transaction.execute(
-            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?)",
+            "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             (
                 &record.name,
                 &record.source,
                 record.digest,
                 record.analysis,
                 analysis.passages.len() as i64,
+                &record.extractor,
             ),
         )?;
         let id = transaction.last_insert_rowid();
@@ -55,7 +56,7 @@ impl Store {
             .connection
             .prepare_cached("INSERT INTO passages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
         let mut texts =
-            self.connection.prepare_cached("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?, ?)")?;
+            self.connection.prepare_cached("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?, ?, ?)")?;
         let mut links =
             self.connection.prepare_cached("INSERT OR IGNORE INTO links VALUES (?, ?, ?)")?;
         for (number, (passage, vector)) in
@@ -73,7 +74,8 @@ impl Store {
                 vector.0,
             ])?;
             let (start, end) = (passage.span.start as i64, passage.span.end as i64);
-            texts.execute((id, number, start, end, &passage.gap, &passage.text, &passage.prose))?;
+            let Passage { gap, text, prose, context, .. } = passage;
+            texts.execute((id, number, start, end, gap, text, prose, context))?;
             for target in &passage.references {
                 links.execute((id, number, target))?;
             }
@@ -88,10 +90,22 @@ impl Store {
             let (first, end) = (chunk.passages.start as i64, chunk.passages.end as i64);
             chunks.execute((id, number, first, end, &chunk.heading, chunk.names.join("\n")))?;
         }
-        let mut figures =
-            self.connection.prepare_cached("INSERT INTO figures VALUES (?, ?, ?, ?, ?)")?;
+        let mut figures = self
+            .connection
+            .prepare_cached("INSERT INTO figures VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")?;
         for (number, figure) in (0i64..).zip(&analysis.figures) {
-            figures.execute((id, number, figure.passage as i64, &figure.path, &figure.caption))?;
+            let drawing = figure.drawing.as_ref();
+            figures.execute(params![
+                id,
+                number,
+                figure.passage as i64,
+                figure.path,
+                figure.caption,
+                figure.address,
+                figure.digest,
+                drawing.and_then(|drawing| Some(drawing.pattern.as_ref()?.to_bytes())),
+                drawing.map(|drawing| &drawing.jpeg),
+            ])?;
         }
         Ok(())
     }
@@ -109,13 +123,14 @@ impl Store {
         }
 
         let mut insert =
-            self.connection.prepare_cached("INSERT INTO mentions VALUES (?, ?, ?, ?, ?, ?)")?;
+            self.connection.prepare_cached("INSERT INTO mentions VALUES (?, ?, ?, ?, ?, ?, ?)")?;
         let mentions = (0i64..).zip(&document.analysis.passages).flat_map(|(number, passage)| {
             passage.mentions.iter().map(move |mention| (number, mention))
         });
         for (number, (passage, mention)) in (0i64..).zip(mentions) {
             let (start, end) = (mention.span.start as i64, mention.span.end as i64);
-            insert.execute((id, number, passage, entities[mention.entity.as_str()], start, end))?;
+            let entity = entities[mention.entity.as_str()];
+            insert.execute((id, number, passage, entity, start, end, &mention.relation))?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use kg_rag::{CiteOptions, CitedVlm};
 use vlm_api::{Answer, Error, Finish, GenerateOptions, Image, OnText, OptionScores, Prompt, Vlm};
 
 use crate::fakes::{BagOfWords, Folder, RULES};
+use crate::figures::{book_of_signs, photo_of, sign};
 
 /// Says its piece a few characters at a time, and keeps what it was asked.
 struct Parrot {
@@ -103,6 +104,35 @@ fn scored_options_are_cited_too() {
 }
 
 #[test]
+fn the_evidence_decides_a_choice_that_the_model_cannot() {
+    let prompt = Prompt::new()
+        .text("How much room do I leave a cyclist?")
+        .with_options(["1 metre", "2 metres", "None"]);
+    assert_eq!(Parrot::says("A").ask(&prompt).unwrap().text, "B. 2 metres");
+}
+
+#[test]
+fn a_recognised_sign_is_named_to_the_model_and_figures_go_first_when_room_is_short() {
+    let prompt = Prompt::new().image(photo_of(&sign(2))).text("What is this?");
+    let ask = |model: &Parrot| {
+        let mut options = CiteOptions::default();
+        options.figures = 1;
+        let cited = CitedVlm::new(model, BagOfWords::default(), book_of_signs().indexed(), options);
+        cited.unwrap().generate(&prompt, &GenerateOptions::default()).unwrap().warnings
+    };
+    let roomy = Parrot::says("A sign.");
+    assert!(ask(&roomy).is_empty() && roomy.asked.lock().unwrap().len() == 1);
+    let asked = roomy.last_asked();
+    assert!(
+        asked.contains("The picture shows: No geese") && asked.contains("Figure from the rules"),
+        "{asked}"
+    );
+
+    let tight = Parrot { context: asked.len() - 1, ..Parrot::says("A sign.") };
+    assert_eq!(ask(&tight), ["1 of the 1 figures were left out to fit the model's context"]);
+}
+
+#[test]
 fn with_nothing_relevant_the_prompt_is_untouched_and_nothing_is_cited() {
     let model = Parrot::says("With flour.");
     let answer = model.ask(&Prompt::new().text("How do I bake sourdough bread?")).unwrap();
@@ -135,7 +165,9 @@ fn evidence_shrinks_to_fit_the_context_and_the_question_is_never_cut() {
     let all = words(roomy.ask(&prompt).unwrap());
 
     let tight = Parrot { context: roomy.last_asked().len() - 1, ..Parrot::says("No.") };
-    assert!((1..all).contains(&words(tight.ask(&prompt).unwrap())));
+    let shortened = tight.ask(&prompt).unwrap();
+    assert!(shortened.warnings[0].contains("words of evidence were left out"));
+    assert!((1..all).contains(&words(shortened)));
     let bare = Parrot { context: prompt.question().len(), ..Parrot::says("No.") };
     assert_eq!(words(bare.ask(&prompt).unwrap()), 0);
     let too_small = Parrot { context: 10, ..Parrot::says("No.") };
@@ -145,7 +177,7 @@ fn evidence_shrinks_to_fit_the_context_and_the_question_is_never_cut() {
 #[test]
 fn an_answer_ends_before_it_repeats_or_rambles() {
     for (reply, expected) in [
-        (" Leave 1.5 metres. Then pass slowly.", "Leave 1.5 metres. Then pass slowly."),
+        (" leave 1.5 metres. Then pass slowly.", "Leave 1.5 metres. Then pass slowly."),
         ("Do not park here. You must not park here. Do not park here.", "Do not park here."),
         ("Stop. Look left. Listen well. Cross over.", "Stop. Look left. Listen well."),
         (

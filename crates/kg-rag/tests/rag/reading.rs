@@ -103,7 +103,7 @@ fn a_long_section_makes_overlapping_chunks_and_a_long_sentence_is_cut() {
 fn bad_files_are_named_and_the_rest_go_on() {
     let folder = Folder::with(&[
         ("empty.md", " \n"),
-        ("manual.pdf", "%PDF"),
+        ("manual.rtf", "{}"),
         ("sign.png", ""),
         (".hidden.md", RULES),
         ("rules.md", RULES),
@@ -119,7 +119,7 @@ fn bad_files_are_named_and_the_rest_go_on() {
         "empty.md: it holds no text",
         "huge.txt: it is too large",
         "latin.txt: line 2 is not UTF-8",
-        "manual.pdf: it is not a Markdown",
+        "manual.rtf: it is not a Markdown",
     ];
     assert_eq!(messages.len(), expected.len(), "{messages:?}");
     for (message, expected) in messages.iter().zip(expected) {

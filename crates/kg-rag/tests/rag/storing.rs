@@ -1,6 +1,7 @@
 use kg_rag::{Error, Index, Query, SearchOptions};
 
 use crate::fakes::{BagOfWords, Folder, RULES, search};
+use crate::figures::{photo_of, recognise, sign};
 
 fn altered(statement: &str) -> Folder {
     let folder = Folder::with(&[("rules.md", RULES)]);
@@ -70,4 +71,15 @@ fn a_removed_document_leaves_no_row() {
             .unwrap();
         assert_eq!(rows, 0, "{table}");
     }
+}
+
+/// `format-1.db` indexes `RULES` and `book_of_signs` with `BagOfWords`. It is never written again.
+#[test]
+fn an_index_of_format_1_opens_whole() {
+    let folder = Folder::with(&[]);
+    std::fs::write(folder.index_file(), include_bytes!("../fixtures/format-1.db")).unwrap();
+    let index = Index::open(folder.index_file()).unwrap();
+    assert_eq!(index.check().unwrap(), ["rules.md", "signs.md"]);
+    assert!(search(&index, "fog lamps").passages[0].text.starts_with("Use fog lamps"));
+    assert_eq!(recognise(&index, photo_of(&sign(2))).figures[0].caption, "No geese");
 }

@@ -9,9 +9,10 @@ use vlm_api::{Answer, Finish, Image, Prompt, Seconds, Sources, Tokens, Vlm, opti
 
 use crate::documents::DocumentFlags;
 use crate::model::ModelFlags;
+use crate::video::VideoFlags;
 use crate::{citations, output};
 
-/// Answer a question about pictures, and cite the rules behind the answer
+/// Answer a question about pictures or a clip, and cite the rules behind the answer
 #[derive(clap::Args)]
 #[command(
     after_help = "Example:\n  roadvqa ask --image road.jpg --docs rules/ \"May I overtake here?\""
@@ -30,6 +31,8 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    video: VideoFlags,
+    #[command(flatten)]
     documents: DocumentFlags,
     #[command(flatten)]
     model: ModelFlags,
@@ -45,6 +48,7 @@ struct Report {
     sources: Sources,
     tokens: Tokens,
     seconds: Times,
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -62,6 +66,7 @@ impl Args {
         for path in &self.images {
             prompt = prompt.image(Image::open(path)?);
         }
+        let prompt = self.video.open()?.into_iter().fold(prompt, Prompt::video);
         let prompt = prompt.text(&self.question).with_options(&self.options);
         let reading_pictures = started.elapsed();
 
@@ -76,12 +81,14 @@ impl Args {
         report.seconds.load = load.as_secs_f64();
         report.seconds.answering.first_token += reading_pictures.as_secs_f64();
         if self.json {
+            output::warn(&report.warnings);
             if self.documents.are_given() && report.sources.passages.is_empty() {
                 output::note(citations::NOTHING_FOUND);
             }
             return output::json_line(&report);
         }
         writeln!(io::stdout())?;
+        output::warn(&report.warnings);
         if report.finish == Finish::Length {
             output::note(
                 "warning: the answer was cut short by --max-tokens or the model's context",
@@ -101,7 +108,7 @@ impl Args {
             if shown.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         shown?;
-        let Answer { text, finish, sources, tokens, seconds, .. } = answer;
+        let Answer { text, finish, sources, tokens, seconds, warnings, .. } = answer;
         let seconds = Times { load: 0.0, answering: seconds };
         Ok(Report {
             answer: text,
@@ -111,6 +118,7 @@ impl Args {
             sources,
             tokens,
             seconds,
+            warnings,
         })
     }
 
@@ -127,6 +135,7 @@ impl Args {
             sources: scores.sources,
             tokens: scores.tokens,
             seconds: Times { load: 0.0, answering: scores.seconds },
+            warnings: scores.warnings,
         })
     }
 

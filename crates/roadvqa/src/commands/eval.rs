@@ -53,6 +53,9 @@ pub(crate) struct Args {
     /// A line to add to open questions, such as "Answer with one word."
     #[arg(long, value_name = "TEXT")]
     instruction: Option<String>,
+    /// The most frames that the model takes of a video [default: its own choice]
+    #[arg(long, value_name = "N")]
+    frames: Option<NonZero<usize>>,
     #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
@@ -149,14 +152,14 @@ impl Args {
             Ok(model)
         })?;
         if self.documents.are_given() {
-            let floor = self.documents.search_options().min_similarity;
-            settings.insert("min_similarity".into(), floor.to_string());
+            settings.extend(self.documents.settings());
         }
 
         let mut options = RunOptions::default();
         options.generate = self.model.generate_options();
         options.choice_source =
             if self.score_options { ChoiceSource::Scores } else { ChoiceSource::Reply };
+        options.frames = self.frames.map(NonZero::get);
         options.rotate = self.rotate;
         options.open_instruction = self.instruction.clone();
         options.model_settings = settings;

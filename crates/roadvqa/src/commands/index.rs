@@ -1,11 +1,14 @@
+use std::fs;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::ensure;
-use kg_rag::{Document, Index};
+use anyhow::{Context, ensure};
+use clap::ArgGroup;
+use kg_rag::{Document, Index, Query};
 use serde_json::json;
 
-use crate::documents::{self, EmbedderFlag};
+use crate::documents::{self, DocumentFlags, IndexingFlags};
+use crate::model::ModelFlags;
 use crate::output;
 
 /// Keep an index of documents to cite from
@@ -20,13 +23,18 @@ pub(crate) struct Args {
 enum Action {
     /// Add documents, or bring the index up to date with them
     Add {
-        /// Markdown or text files, or folders of them
+        /// Documents (Markdown, text, HTML, DOCX, PDF, scans), or folders of them
         #[arg(required = true)]
         paths: Vec<PathBuf>,
         #[command(flatten)]
         target: Target,
         #[command(flatten)]
-        embedder: EmbedderFlag,
+        indexing: IndexingFlags,
+        /// Have the model extract more entities and relations; its replies are cached
+        #[arg(long)]
+        extract: bool,
+        #[command(flatten)]
+        model: Box<ModelFlags>,
     },
     /// Remove documents
     Remove {
@@ -40,6 +48,17 @@ enum Action {
     List(Target),
     /// Verify the index, and name the documents whose files have changed
     Check(Target),
+    /// Write the graph as GraphML, or as a page in which to explore it
+    #[command(group = ArgGroup::new("source").args(["index", "docs"]).required(true).multiple(true))]
+    Export {
+        /// A .graphml or .html file
+        out: PathBuf,
+        /// Open the page on the subgraph of this question
+        #[arg(long, value_name = "QUESTION")]
+        query: Option<String>,
+        #[command(flatten)]
+        documents: DocumentFlags,
+    },
 }
 
 #[derive(clap::Args)]
@@ -55,7 +74,10 @@ struct Target {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         match self.action {
-            Action::Add { paths, target, embedder } => target.add(&paths, &embedder),
+            Action::Add { paths, target, indexing, extract, model } => {
+                target.add(&paths, &indexing, extract.then_some(&model))
+            }
+            Action::Export { out, query, documents } => export(&out, query.as_deref(), &documents),
             Action::Remove { documents, target } => target.remove(&documents),
             Action::List(target) => target.list(),
             Action::Check(target) => target.check(),
@@ -63,14 +85,44 @@ impl Args {
     }
 }
 
+fn export(out: &Path, question: Option<&str>, documents: &DocumentFlags) -> anyhow::Result<()> {
+    let extension = out.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_page = extension == "html" || extension == "htm";
+    ensure!(is_page || extension == "graphml", "{} must end in .graphml or .html", out.display());
+    ensure!(is_page || question.is_none(), "--query is for a page: name an .html file");
+
+    let mut exported = Vec::new();
+    match question {
+        Some(question) => {
+            let (index, embedder) = documents.open()?;
+            let found = index.search(
+                &Query::new(question),
+                &embedder,
+                &documents.search_options(&embedder)?,
+            )?;
+            index.export_page(&mut exported, Some((question, &found)))?;
+        }
+        None if is_page => documents.index()?.export_page(&mut exported, None)?,
+        None => documents.index()?.export_graphml(&mut exported)?,
+    }
+    fs::write(out, exported).with_context(|| format!("cannot write {}", out.display()))
+}
+
 impl Target {
-    fn add(&self, paths: &[PathBuf], embedder: &EmbedderFlag) -> anyhow::Result<()> {
+    fn add(
+        &self,
+        paths: &[PathBuf],
+        indexing: &IndexingFlags,
+        extract_with: Option<&ModelFlags>,
+    ) -> anyhow::Result<()> {
         // A mistyped path should leave no empty index behind.
         documents::canonical(paths)?;
         let mut index = Index::open_or_create(&self.index)?;
-        let embedder = embedder.load(Some(&index))?;
+        let embedder = indexing.embedder(Some(&index))?;
+        let model = extract_with.map(ModelFlags::load).transpose()?;
+        let extractor = model.as_deref().map(documents::extractor).transpose()?;
         let kg_rag::Report { added, updated, unchanged, removed, failed, .. } =
-            documents::add(&mut index, paths, &embedder)?;
+            indexing.add(&mut index, paths, &embedder, extractor.as_ref())?;
 
         let counts = [&added, &updated, &unchanged, &removed].map(Vec::len);
         let [new, changed, same, gone] = counts;

@@ -5,40 +5,46 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 use clap::ArgGroup;
 use datasets::{Picture, Sample};
-use kg_rag::{Found, Index, Query};
+use kg_rag::{Found, Index, Query, SearchOptions};
 use serde::Serialize;
-use vlm_api::{Image, Vlm};
+use vlm_api::{Image, Video, Vlm};
 use vlm_core::LocalEmbedder;
 
 use crate::commands::ask::not_blank;
 use crate::dataset::DatasetFlags;
-use crate::documents::DocumentFlags;
+use crate::documents::{self, DocumentFlags};
 use crate::model::ModelFlags;
+use crate::video::VideoFlags;
 use crate::{citations, output};
 
 /// Find the passages for a question, without answering it
 #[derive(clap::Args)]
 #[command(
     group = ArgGroup::new("source").args(["index", "docs"]).required(true).multiple(true),
-    group = ArgGroup::new("query").args(["question", "images", "dataset"]).required(true).multiple(true),
+    group = ArgGroup::new("query").args(["question", "images", "video", "dataset"]).required(true).multiple(true),
     after_help = "Example:\n  roadvqa search --index rules.db \"How close may I park to a junction?\""
 )]
 pub(crate) struct Args {
     /// What to find evidence for
     #[arg(value_parser = not_blank)]
     question: Option<String>,
-    /// A picture; if the question names little, the model's description of it joins the query
+    /// A picture, in which the documents' figures are looked for; else the model may describe it
     #[arg(long = "image", value_name = "FILE")]
     images: Vec<PathBuf>,
     /// An answer to find evidence for; repeat for each
     #[arg(long = "option", value_name = "TEXT", allow_hyphen_values = true)]
     options: Vec<String>,
     /// Search for each sample of a dataset instead
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["question", "images", "options"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["question", "images", "video", "options"])]
     dataset: Option<PathBuf>,
+    /// Have the model add keywords to each query
+    #[arg(long)]
+    keywords: bool,
     /// Print a line of JSON for each query
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    video: VideoFlags,
     #[command(flatten)]
     documents: DocumentFlags,
     #[command(flatten)]
@@ -60,7 +66,8 @@ struct Searcher<'a> {
     args: &'a Args,
     index: Index,
     embedder: LocalEmbedder,
-    /// Loaded when the first picture needs describing.
+    options: SearchOptions,
+    /// Loaded when it is first needed.
     model: Option<Box<dyn Vlm>>,
 }
 
@@ -72,6 +79,7 @@ impl Args {
         let mut query = Query::new(self.question.as_deref().unwrap_or_default());
         query.options = self.options.clone();
         query.images = self.images.iter().map(Image::open).collect::<Result<_, _>>()?;
+        query.videos.extend(self.video.open()?);
         self.searcher()?.search("1", query)
     }
 
@@ -99,7 +107,8 @@ impl Args {
 
     fn searcher(&self) -> anyhow::Result<Searcher<'_>> {
         let (index, embedder) = self.documents.open()?;
-        Ok(Searcher { args: self, index, embedder, model: None })
+        let options = self.documents.search_options(&embedder)?;
+        Ok(Searcher { args: self, index, embedder, options, model: None })
     }
 }
 
@@ -116,20 +125,29 @@ fn query_of(sample: &Sample) -> anyhow::Result<Query> {
         .map(open)
         .collect::<Result<_, _>>()
         .with_context(|| format!("sample {}", sample.id))?;
+    let video = sample.video.as_ref().map(Video::open).transpose();
+    query.videos.extend(video.with_context(|| format!("sample {}", sample.id))?);
     Ok(query)
 }
 
 impl Searcher<'_> {
     fn search(&mut self, id: &str, mut query: Query) -> anyhow::Result<()> {
-        if query.needs_scene() && self.model.is_none() {
+        let mut started = Instant::now();
+        let needs_scene = self.index.needs_scene(&query, &self.options)?;
+        if (needs_scene || self.args.keywords) && self.model.is_none() {
+            let loading = Instant::now();
             self.model = Some(self.args.model.load()?);
+            started += loading.elapsed();
         }
-        let started = Instant::now();
-        if let Some(model) = self.model.as_ref().filter(|_| query.needs_scene()) {
-            query.look(model)?;
+        if let Some(model) = &self.model {
+            if needs_scene {
+                query.look(model)?;
+            }
+            if self.args.keywords {
+                query.keywords = documents::extractor(model)?.keywords(&query.question)?;
+            }
         }
-        let found =
-            self.index.search(&query, &self.embedder, &self.args.documents.search_options())?;
+        let found = self.index.search(&query, &self.embedder, &self.options)?;
         let seconds = started.elapsed().as_secs_f64();
 
         if self.args.json {

@@ -134,3 +134,24 @@ fn a_real_model_answers_and_then_loads_offline() {
     assert!(answer.to_lowercase().contains("snow"), "{answer}");
     assert_eq!(stdout(command.env("HF_HUB_OFFLINE", "1")), answer);
 }
+
+#[test]
+fn a_clip_is_taken_from_a_file_named_like_a_flag_and_cut_to_its_times() {
+    let folder = tempfile::tempdir().unwrap();
+    let source = ["-v", "error", "-f", "lavfi", "-i", "testsrc=d=6:s=64x48:r=5", "./-y.mp4"];
+    stdout(Command::new("ffmpeg").args(source).current_dir(&folder));
+    let ask = |more: &[&str]| {
+        let model = format!("{TINY_VLM}2");
+        let mut command = roadvqa(
+            folder.path(),
+            &["ask", "--json", "--model", &model, "--video", "-y.mp4", "Wet?"],
+        );
+        command.args(["--max-tokens", "1"]).args(more);
+        command
+    };
+    let tokens = |more: &[&str]| json(&mut ask(more))["tokens"]["prompt"].as_u64().unwrap();
+    assert_eq!(tokens(&["--start", "0:02", "--end", "4"]), tokens(&["--frames", "2"]));
+    assert!(tokens(&[]) > tokens(&["--frames", "2"]));
+    assert_fails(&mut ask(&["--start", "1:00"]), &["-y.mp4", "6.0 s long"]);
+    assert_fails(ask(&[]).env("PATH", ""), &["-y.mp4", "install FFmpeg"]);
+}

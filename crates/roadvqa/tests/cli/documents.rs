@@ -91,6 +91,9 @@ fn missing_documents_are_named() {
     let folder = folder_with_rules();
     fs::create_dir(folder.path().join("bare")).unwrap();
     assert_fails(&mut ask(&folder, &["--docs", "absent", "Park?"]), &["cannot index absent"]);
-    assert_fails(&mut ask(&folder, &["--docs", "bare", "Park?"]), &["no Markdown", "bare"]);
+    assert_fails(
+        &mut ask(&folder, &["--docs", "bare", "Park?"]),
+        &["no readable Markdown", "bare"],
+    );
     assert_fails(&mut ask(&folder, &["--index", "absent.db", "Park?"]), &["no index at absent.db"]);
 }

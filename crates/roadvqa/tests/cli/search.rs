@@ -98,6 +98,16 @@ fn the_default_mode_finds_the_most_evidence_in_the_highway_code() {
                 found.len(),
                 dataset.display()
             );
+            let signs =
+                samples.iter().zip(&results).filter(|(sample, _)| sample["category"] == "sign");
+            let firsts: Vec<bool> = signs
+                .map(|(sample, result)| result["figures"][0]["path"] == sample["figure"])
+                .collect();
+            let right = firsts.iter().filter(|&&first| first).count();
+            assert!(
+                mode != "graph" || 100 * right >= 85 * firsts.len(),
+                "{right} figures come first"
+            );
             recall
         });
         assert!(graph >= least && others.iter().all(|&other| other < graph));

@@ -1,20 +1,41 @@
 //! Brings the store up to date with files and folders.
 
+mod listing;
+mod pictures;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use rustc_hash::FxHashSet;
 use vlm_api::Embedder;
-use walkdir::WalkDir;
+
+use listing::File;
+pub(crate) use listing::Listing;
 
 use crate::analyse::{self, Analysis};
 use crate::error::{DocumentError, Unreadable};
-use crate::read::{self, Format};
+use crate::read::{self, Reading};
 use crate::store::{Embedded, Fault, Record, Store};
-use crate::vectors;
+use crate::{Extractor, vectors};
 
 /// How many texts are embedded between two reports of progress.
 const BATCH: usize = 256;
+
+/// How [`Index::add_with`](crate::Index::add_with) reads documents.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct AddOptions<'a> {
+    /// A model that finds more entities and relations. Documents that it has not read are redone.
+    pub extractor: Option<&'a Extractor<'a>>,
+    /// The language of scanned pages, as Tesseract names it: `eng`, `deu`, or `deu+eng` for both.
+    pub ocr_language: &'a str,
+}
+
+impl Default for AddOptions<'_> {
+    fn default() -> Self {
+        Self { extractor: None, ocr_language: "eng" }
+    }
+}
 
 /// What [`Index::add`](crate::Index::add) did.
 #[derive(Debug, Default)]
@@ -32,6 +53,8 @@ pub struct Report {
     pub failed: Vec<DocumentError>,
     /// Documents inside a folder whose format has no reader.
     pub skipped: Vec<DocumentError>,
+    /// Parts of indexed documents that could not be read, each after its file's name.
+    pub warnings: Vec<String>,
 }
 
 /// How far [`Index::add`](crate::Index::add) is. It is reported only while there is work to do.
@@ -46,70 +69,11 @@ pub struct Progress<'a> {
     pub total: u64,
 }
 
-/// The documents under some paths.
-#[derive(Default)]
-pub(crate) struct Listing {
-    roots: Vec<PathBuf>,
-    files: Vec<File>,
-    report: Report,
-}
-
-struct File {
-    /// As the caller would write it.
-    path: PathBuf,
-    /// Under the canonical path of what was added.
-    source: PathBuf,
-    /// How many parts of `source`, from its end, make the document's name.
-    name_parts: usize,
-    format: Format,
-    bytes: u64,
-}
-
-impl Listing {
-    pub(crate) fn extend(&mut self, path: &Path) -> Result<(), DocumentError> {
-        let root = path.canonicalize().map_err(|error| DocumentError::new(path, error))?;
-        let is_hidden = |entry: &walkdir::DirEntry| {
-            entry.depth() > 0 && entry.file_name().as_encoded_bytes().starts_with(b".")
-        };
-        let walk = WalkDir::new(path).follow_links(true).sort_by_file_name();
-        for entry in walk.into_iter().filter_entry(|entry| !is_hidden(entry)) {
-            match entry {
-                Ok(entry) if entry.file_type().is_dir() => {}
-                Ok(entry) => self.file(entry, path, &root),
-                Err(error) if error.loop_ancestor().is_some() => {}
-                Err(error) => {
-                    let path = error.path().unwrap_or(path).to_owned();
-                    let cause = error.into_io_error().map_or(Unreadable::Format, Unreadable::Io);
-                    self.report.failed.push(DocumentError::new(path, cause));
-                }
-            }
-        }
-        self.roots.push(root);
-        Ok(())
-    }
-
-    fn file(&mut self, entry: walkdir::DirEntry, given: &Path, root: &Path) {
-        let (path, depth) = (entry.path(), entry.depth());
-        let unreadable = || DocumentError::new(path, Unreadable::Format);
-        match Format::of(path).filter(|_| entry.file_type().is_file()) {
-            None | Some(Format::Unsupported) if depth == 0 => self.report.failed.push(unreadable()),
-            None => {}
-            Some(Format::Unsupported) => self.report.skipped.push(unreadable()),
-            Some(format) => self.files.push(File {
-                path: path.to_owned(),
-                source: root.iter().chain(path.strip_prefix(given).unwrap_or(path)).collect(),
-                name_parts: depth.max(1),
-                format,
-                bytes: entry.metadata().map_or(0, |metadata| metadata.len()),
-            }),
-        }
-    }
-}
-
 pub(crate) fn update(
     store: &Store,
     listing: Listing,
     embedder: &dyn Embedder,
+    options: &AddOptions,
     on_progress: &mut dyn FnMut(Progress),
 ) -> Result<Report, Fault> {
     store.expect_embedder(embedder.name(), None)?;
@@ -117,7 +81,7 @@ pub(crate) fn update(
     let mut seen = FxHashSet::default();
     files.retain(|file| seen.insert(file.source.clone()));
     let total = files.iter().map(|file| file.bytes).sum();
-    let mut update = Update { store, embedder, on_progress, report, done: 0, total };
+    let mut update = Update { store, embedder, options, on_progress, report, done: 0, total };
 
     let is_gone = |record: &Record| {
         let source = Path::new(&record.source);
@@ -141,6 +105,17 @@ pub(crate) fn update(
     Ok(report)
 }
 
+/// Whether the document's file, which has this digest, and its linked pictures are as they were.
+pub(crate) fn is_current(
+    store: &Store,
+    record: &Record,
+    file: &Path,
+    digest: [u8; 32],
+) -> Result<bool, Fault> {
+    let is_same = |(address, digest): &(String, _)| pictures::digest(file, address) == *digest;
+    Ok(record.digest == digest && store.linked_pictures(&record.name)?.iter().all(is_same))
+}
+
 fn has_vanished(source: &Path) -> bool {
     matches!(source.try_exists(), Ok(false))
 }
@@ -148,6 +123,7 @@ fn has_vanished(source: &Path) -> bool {
 struct Update<'a> {
     store: &'a Store,
     embedder: &'a dyn Embedder,
+    options: &'a AddOptions<'a>,
     on_progress: &'a mut dyn FnMut(Progress),
     report: Report,
     done: u64,
@@ -166,8 +142,11 @@ impl Update<'_> {
         let (source, digest) =
             (file.source.to_string_lossy().into_owned(), *blake3::hash(&bytes).as_bytes());
         let (name, earlier) = self.identify(file, &source, digest)?;
-        if let Some(earlier) =
-            earlier.as_ref().filter(|old| (old.digest, old.analysis) == (digest, analyse::VERSION))
+        let extractor = self.options.extractor.map(|extractor| extractor.name().to_owned());
+        if let Some(earlier) = &earlier
+            && earlier.analysis == analyse::VERSION
+            && (extractor.is_none() || extractor == earlier.extractor)
+            && is_current(self.store, earlier, &file.path, digest)?
         {
             if earlier.source != source && has_vanished(Path::new(&earlier.source)) {
                 self.store.relocate(&name, &source)?;
@@ -176,11 +155,17 @@ impl Update<'_> {
             return Ok(());
         }
 
-        match file.format.parse(&bytes).and_then(|content| analyse::analyse(&name, &content)) {
-            Ok(analysis) => {
-                let record =
-                    Record { name: name.clone(), source, digest, analysis: analyse::VERSION };
-                let document = self.embed(record, analysis, file.bytes)?;
+        match self.read(file, &name, &bytes) {
+            Ok(mut analysis) => {
+                self.extract(file, &name, &mut analysis)?;
+                let record = Record {
+                    name: name.clone(),
+                    source,
+                    digest,
+                    analysis: analyse::VERSION,
+                    extractor,
+                };
+                let document = self.embed(record, analysis, file)?;
                 self.store.put(&document)?;
                 let list = if earlier.is_some() {
                     &mut self.report.updated
@@ -194,6 +179,36 @@ impl Update<'_> {
                 // Its passages would cite bytes that the file no longer has.
                 self.report.removed.extend(earlier.map(|earlier| earlier.name));
             }
+        }
+        Ok(())
+    }
+
+    /// Reading takes the first half of a file's share of the progress, and embedding the second.
+    fn report_progress(&mut self, file: &File, document: &str, share: f64) {
+        let done = self.done + (file.bytes as f64 * share) as u64;
+        (self.on_progress)(Progress { document, done, total: self.total });
+    }
+
+    fn warn(&mut self, file: &File, warnings: impl IntoIterator<Item = String>) {
+        let named = |warning| format!("{}: {warning}", file.path.display());
+        self.report.warnings.extend(warnings.into_iter().map(named));
+    }
+
+    fn read(&mut self, file: &File, name: &str, bytes: &[u8]) -> Result<Analysis, Unreadable> {
+        let ocr_language = self.options.ocr_language;
+        let on_progress = &mut |share: f64| self.report_progress(file, name, share / 2.0);
+        let content = file.format.parse(bytes, Reading { ocr_language, on_progress })?;
+        let mut analysis = analyse::analyse(name, &content)?;
+        self.warn(file, content.warnings);
+        self.warn(file, pictures::load(&file.path, &mut analysis.figures));
+        Ok(analysis)
+    }
+
+    fn extract(&mut self, file: &File, name: &str, analysis: &mut Analysis) -> Result<(), Fault> {
+        if let Some(extractor) = self.options.extractor {
+            let tally = extractor
+                .enrich(analysis, &mut |share| self.report_progress(file, name, share / 2.0))?;
+            self.warn(file, tally.warning());
         }
         Ok(())
     }
@@ -221,7 +236,12 @@ impl Update<'_> {
         Ok((source.to_owned(), None))
     }
 
-    fn embed(&mut self, record: Record, analysis: Analysis, bytes: u64) -> Result<Embedded, Fault> {
+    fn embed(
+        &mut self,
+        record: Record,
+        analysis: Analysis,
+        file: &File,
+    ) -> Result<Embedded, Fault> {
         let mentions = analysis.passages.iter().flat_map(|passage| &passage.mentions);
         let mut entities = BTreeMap::new();
         let mut texts: Vec<String> =
@@ -239,8 +259,7 @@ impl Update<'_> {
         let (work, mut worked) = (length(&texts).max(1), 0);
         let mut vectors = Vec::with_capacity(texts.len());
         for batch in texts.chunks(BATCH) {
-            let done = self.done + bytes * worked / work;
-            (self.on_progress)(Progress { document: &record.name, done, total: self.total });
+            self.report_progress(file, &record.name, 0.5 + 0.5 * worked as f64 / work as f64);
             vectors.extend(vectors::embed(self.embedder, batch)?);
             worked += length(batch);
         }

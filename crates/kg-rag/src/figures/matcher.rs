@@ -1,0 +1,173 @@
+//! Narrows all the patterns down to the few that are in a photograph, at ever finer resolutions.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use rayon::prelude::*;
+use vlm_api::Image;
+
+use super::coarse::{self, Coarse, Placing};
+use super::pattern::{self, Pattern};
+use super::photo::Photo;
+use super::template::Template;
+
+const SIDES: [u32; 3] = [coarse::SIDE as u32, pattern::SIDE / 2, pattern::SIDE];
+/// For each resolution: how many placings it aligns, how many of them for one pattern, and in how
+/// many steps at most.
+const CANDIDATES: [usize; 3] = [1500, 250, 30];
+const PLACINGS_A_PATTERN: [usize; 3] = [4, 2, 1];
+const STEPS: [usize; 3] = [6, 10, 6];
+/// Signs of one shape lie alike, so the best few placings are tried on all of that shape.
+const SHARED_PLACINGS: usize = 2;
+const SAME_SHAPE: f32 = 0.1;
+
+/// Below this likeness a figure is not in the photograph.
+const MIN_LIKENESS: f32 = 0.57;
+/// A sign of fewer pixels a side shows less that could differ, and must fit better by up to this much.
+const CLEAR_SIDE: f32 = 96.0;
+const SMALLNESS_COST: f32 = 0.08;
+/// A wide scene offers more that could fit by chance, so a small part of one must fit better too.
+const CLUTTER_COST: f32 = 0.12;
+const MAX_MATCHES: usize = 5;
+const REMEMBERED_PHOTOS: usize = 16;
+
+/// Figures by their numbers, with their likenesses, best first.
+type Matches = Vec<(usize, f32)>;
+
+#[derive(Default)]
+pub(crate) struct Matcher {
+    figures: Vec<usize>,
+    patterns: Vec<Pattern>,
+    /// Made for the first photograph.
+    prepared: OnceLock<Prepared>,
+    remembered: Mutex<VecDeque<([u8; 32], Matches)>>,
+}
+
+struct Prepared {
+    coarse: Coarse,
+    /// For each pattern.
+    plainness: Vec<f32>,
+    smallest_templates: Vec<Template>,
+}
+
+impl Matcher {
+    pub(crate) fn push(&mut self, figure: usize, pattern: Pattern) {
+        self.patterns.extend(pattern.on_paper());
+        self.patterns.push(pattern);
+        self.figures.resize(self.patterns.len(), figure);
+    }
+
+    fn prepared(&self) -> &Prepared {
+        self.prepared.get_or_init(|| Prepared {
+            coarse: Coarse::new(&self.patterns),
+            plainness: self.patterns.iter().map(Pattern::plainness).collect(),
+            smallest_templates: self
+                .patterns
+                .iter()
+                .map(|pattern| Template::new(pattern, SIDES[0]))
+                .collect(),
+        })
+    }
+
+    /// A correlation, less what a plain pattern or a small window could reach by chance.
+    fn merit(&self, photo: &Photo, Placing { pattern, warp, correlation }: Placing) -> f32 {
+        let filling = 0.5 * photo.size()[0].max(photo.size()[1]);
+        let short_of = |side: f32| (1.0 - warp.side() / side).max(0.0);
+        let chance =
+            SMALLNESS_COST * short_of(CLEAR_SIDE.min(filling)) + CLUTTER_COST * short_of(filling);
+        1.0 - (1.0 - correlation) * self.prepared().plainness[pattern] - chance
+    }
+
+    pub(crate) fn find(&self, image: &Image) -> Matches {
+        if self.patterns.is_empty() {
+            return Matches::new();
+        }
+        let digest = image.digest();
+        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, matches)) = remembered().iter().find(|(known, _)| *known == digest) {
+            return matches.clone();
+        }
+        let matches = self.search(&Photo::new(image));
+        let mut remembered = remembered();
+        remembered.push_front((digest, matches.clone()));
+        remembered.truncate(REMEMBERED_PHOTOS);
+        matches
+    }
+
+    fn search(&self, photo: &Photo) -> Matches {
+        let placings = self.align(photo, self.prepared().coarse.place(photo), 0);
+        let mut placings = self.best(photo, self.align(photo, placings, 1), 2);
+        placings.extend(self.align(photo, self.share(photo, &placings), 1));
+
+        let judge = |placing: Placing| {
+            let template = Template::new(&self.patterns[placing.pattern], SIDES[2]);
+            let (warp, _) = template.align(photo, placing.warp, STEPS[2]);
+            let correlation = template.likeness(photo, &warp);
+            (
+                self.figures[placing.pattern],
+                self.merit(photo, Placing { warp, correlation, ..placing }),
+            )
+        };
+        let mut matches: Matches =
+            self.best(photo, placings, 2).into_par_iter().map(judge).collect();
+        matches.retain(|&(_, likeness)| likeness >= MIN_LIKENESS);
+        matches.sort_by(|a, b| b.1.total_cmp(&a.1));
+        matches.truncate(MAX_MATCHES);
+        matches
+    }
+
+    /// Aligns the best placings at one of the resolutions.
+    fn align(&self, photo: &Photo, placings: Vec<Placing>, level: usize) -> Vec<Placing> {
+        let align = |Placing { pattern, warp, .. }| {
+            let (warp, correlation) = match level {
+                0 => self.prepared().smallest_templates[pattern].align(photo, warp, STEPS[0]),
+                _ => Template::new(&self.patterns[pattern], SIDES[level]).align(
+                    photo,
+                    warp,
+                    STEPS[level],
+                ),
+            };
+            Placing { pattern, warp, correlation }
+        };
+        self.best(photo, placings, level).into_par_iter().map(align).collect()
+    }
+
+    fn share(&self, photo: &Photo, placings: &[Placing]) -> Vec<Placing> {
+        let leaders = &placings[..placings.len().min(SHARED_PLACINGS)];
+        let try_on = |(pattern, drawn): (usize, &Pattern)| {
+            let has_shape = |leader: &&Placing| {
+                let extents =
+                    drawn.extent().into_iter().zip(self.patterns[leader.pattern].extent());
+                extents.map(|(a, b)| (a - b).abs()).sum::<f32>() < SAME_SHAPE
+            };
+            let tries = leaders.iter().filter(has_shape).map(|leader| {
+                let (warp, correlation) =
+                    self.prepared().smallest_templates[pattern].align(photo, leader.warp, 0);
+                Placing { pattern, warp, correlation }
+            });
+            tries.max_by(|a, b| a.correlation.total_cmp(&b.correlation))
+        };
+        let mut shared =
+            self.best(photo, self.patterns.par_iter().enumerate().filter_map(try_on).collect(), 1);
+        shared.truncate(CANDIDATES[1] / 4);
+        shared
+    }
+
+    /// The placings that go on to a resolution, best first.
+    fn best(&self, photo: &Photo, placings: Vec<Placing>, level: usize) -> Vec<Placing> {
+        let mut ranked: Vec<_> =
+            placings.into_iter().map(|placing| (self.merit(photo, placing), placing)).collect();
+        ranked.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let mut taken = vec![0; self.patterns.len()];
+        let has_room = |placing: &Placing| {
+            taken[placing.pattern] += 1;
+            taken[placing.pattern] <= PLACINGS_A_PATTERN[level]
+        };
+        ranked
+            .into_iter()
+            .map(|(_, placing)| placing)
+            .filter(has_room)
+            .take(CANDIDATES[level])
+            .collect()
+    }
+}

@@ -1,0 +1,40 @@
+//! Has a cross-encoder read the best passages beside the question.
+
+use vlm_api::Reranker;
+
+use super::best_of;
+use crate::corpus::Corpus;
+use crate::store::{Fault, Store};
+
+const CANDIDATES: usize = 40;
+/// The reranker's share of the evidence. Given more, it finds less.
+const SHARE: f32 = 0.3;
+const TEMPERATURE: f32 = 3.0;
+
+pub(super) fn rerank(
+    store: &Store,
+    corpus: &Corpus,
+    reranker: &dyn Reranker,
+    questions: &[String],
+    mut ranked: Vec<(usize, f32)>,
+) -> Result<Vec<(usize, f32)>, Fault> {
+    let candidates =
+        ranked.iter().take(CANDIDATES).map(|&(passage, _)| store.text(corpus, passage));
+    let texts: Vec<String> =
+        candidates.map(|text| Ok(text?.statement())).collect::<Result<_, Fault>>()?;
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    let weight = ranked.iter().map(|(_, weight)| weight).sum::<f32>() * SHARE / (1.0 - SHARE);
+
+    for question in questions.iter().filter(|_| !texts.is_empty()) {
+        let logits = reranker.relevance(question, &texts)?;
+        let best = logits.iter().copied().fold(f32::MIN, f32::max);
+        let odds: Vec<f32> =
+            logits.iter().map(|logit| ((logit - best) / TEMPERATURE).exp()).collect();
+        let total = odds.iter().sum::<f32>() * questions.len() as f32;
+        for ((_, value), odds) in ranked.iter_mut().zip(odds) {
+            *value += weight * odds / total;
+        }
+    }
+    let count = ranked.len();
+    Ok(best_of(ranked, count))
+}
