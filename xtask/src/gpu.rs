@@ -16,15 +16,17 @@ const SELECTION: [&str; 5] = [
 ];
 const MAX_BUNDLE_BYTES: u64 = 50_000_000;
 
-/// Builds the tests for both backends, and runs those for wgpu, on a software driver if need be.
-pub(crate) fn test(shell: &Shell) -> anyhow::Result<()> {
-    let tests = ["--test=caf", "--test=loss", "--no-fail-fast"];
-    Ok(cmd!(shell, "cargo test --profile gpu-check {SELECTION...} {tests...} -- wgpu::").run()?)
-}
-
-pub(crate) fn lint(shell: &Shell) -> anyhow::Result<()> {
-    Ok(cmd!(shell, "cargo clippy --profile gpu-check {SELECTION...} --all-targets -- -D warnings")
-        .run()?)
+/// Builds everything for both backends, and runs the tests for wgpu, on a software driver if need be.
+///
+/// Clippy does the compiling, since a pass of its own would go over all of burn a second time.
+pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
+    let _lints = [("RUSTC_WORKSPACE_WRAPPER", "clippy-driver"), ("CLIPPY_ARGS", "-Dwarnings")]
+        .map(|(name, value)| shell.push_env(name, value));
+    Ok(cmd!(
+        shell,
+        "cargo test --profile gpu-check {SELECTION...} --tests --no-fail-fast -- wgpu::"
+    )
+    .run()?)
 }
 
 /// Packs the tests and the benchmark for a machine that has a GPU, but no Rust and no network.

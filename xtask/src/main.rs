@@ -42,7 +42,7 @@ fn main() -> anyhow::Result<()> {
     match task {
         Task::Test => checks::test(&shell),
         Task::Lint => checks::lint(&shell),
-        Task::GpuCheck => gpu::test(&shell).and_then(|()| gpu::lint(&shell)),
+        Task::GpuCheck => gpu::check(&shell),
         Task::GpuBundle => gpu::bundle(&shell),
         Task::Bench(args) => args.run(&shell),
         Task::Reference(args) => args.run(&shell),

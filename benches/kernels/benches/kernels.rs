@@ -1,5 +1,4 @@
 //! Criterion benchmarks of the CPU kernels: `cargo bench -p kernel-bench -- FILTER`.
-#![expect(missing_docs, reason = "criterion's macros generate a public function")]
 
 use burn::backend::Flex;
 use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_main};

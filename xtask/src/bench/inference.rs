@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use xshell::{Shell, cmd};
 
-use super::process::{build_roadvqa, measure};
+use super::process::{build, measure};
 use super::{Comparison, median};
 use crate::python;
 
@@ -32,6 +32,9 @@ pub(super) struct Args {
     /// The picture [default: the README's]
     #[arg(long)]
     image: Option<PathBuf>,
+    /// A clip to describe instead, for SmolVLM2
+    #[arg(long, conflicts_with = "image")]
+    video: Option<PathBuf>,
     /// Threads on both sides [default: one for each core]
     #[arg(long)]
     threads: Option<usize>,
@@ -73,7 +76,7 @@ fn tokens_a_second(runs: &[Run]) -> f64 {
 
 impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
-        let programs = (build_roadvqa(shell)?, python::with(shell, "torch")?);
+        let programs = (build(shell, "roadvqa")?, python::with(shell, "torch")?);
         let mut comparisons = Vec::new();
         for model in &self.models {
             for detail in &self.details {
@@ -81,31 +84,16 @@ impl Args {
                     .precisions
                     .iter()
                     .map(|precision| self.compare(shell, &programs, model, detail, precision));
-                let best =
-                    tries.collect::<anyhow::Result<Vec<_>>>()?.into_iter().reduce(|best, next| {
-                        let (
-                            [first_token, decode, memory],
-                            [other_first_token, other_decode, other_memory],
-                        ) = (best, next);
-                        [
-                            if first_token.theirs <= other_first_token.theirs {
-                                first_token
-                            } else {
-                                other_first_token
-                            },
-                            if decode.theirs >= other_decode.theirs {
-                                decode
-                            } else {
-                                other_decode
-                            },
-                            if memory.theirs <= other_memory.theirs {
-                                memory
-                            } else {
-                                other_memory
-                            },
-                        ]
-                    });
-                comparisons.extend(best.context("no precision was given")?);
+                let mut tries = tries.collect::<anyhow::Result<Vec<_>>>()?.into_iter();
+                let mut best = tries.next().context("no precision was given")?;
+                for comparisons in tries {
+                    for (best, other) in best.iter_mut().zip(comparisons) {
+                        if (other.theirs > best.theirs) == (other.measure == "decode") {
+                            *best = other;
+                        }
+                    }
+                }
+                comparisons.extend(best);
             }
         }
         Ok(comparisons)
@@ -119,10 +107,9 @@ impl Args {
         detail: &str,
         precision: &str,
     ) -> anyhow::Result<[Comparison; 3]> {
-        let image = self
-            .image
-            .as_ref()
-            .map_or(Ok("examples/assets/road.png".into()), std::path::absolute)?;
+        let medium = if self.video.is_some() { "--video" } else { "--image" };
+        let file = self.video.as_ref().or(self.image.as_ref());
+        let file = file.map_or(Ok("examples/assets/road.png".into()), std::path::absolute)?;
         let threads = self
             .threads
             .map_or(std::thread::available_parallelism().map(usize::from), Ok)?
@@ -143,13 +130,13 @@ impl Args {
 
         let theirs = measure::<Vec<Run>>(cmd!(
             shell,
-            "{python} benches/peers/transformers_ask.py {flags...} {compile...} --runs {runs} --image {image} {QUESTION}"
+            "{python} benches/peers/transformers_ask.py {flags...} {compile...} --runs {runs} {medium} {file} {QUESTION}"
         ))?;
         let (mut ours, mut megabytes) = (Vec::new(), 0.0);
         for _ in 0..self.runs {
             let run = measure::<Run>(cmd!(
                 shell,
-                "{roadvqa} ask --json {flags...} --image {image} {QUESTION}"
+                "{roadvqa} ask --json {flags...} {medium} {file} {QUESTION}"
             ))?;
             megabytes = run.megabytes.max(megabytes);
             ours.push(run.output);

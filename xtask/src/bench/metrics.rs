@@ -8,7 +8,7 @@ use anyhow::ensure;
 use serde::Deserialize;
 use xshell::{Cmd, Shell, cmd};
 
-use super::process::{Measured, build_roadvqa, measure};
+use super::process::{Measured, build, measure};
 use super::{Comparison, median};
 use crate::python;
 
@@ -34,7 +34,7 @@ struct Report {
 
 impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
-        let (roadvqa, python) = (build_roadvqa(shell)?, python::with(shell, "metrics")?);
+        let (roadvqa, python) = (build(shell, "roadvqa")?, python::with(shell, "metrics")?);
         let scratch = shell.create_temp_dir()?;
         let make_pairs = |count: usize| {
             let (file, count) = (scratch.path().join(format!("{count}.jsonl")), count.to_string());

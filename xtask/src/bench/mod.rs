@@ -4,6 +4,7 @@ mod inference;
 mod kernels;
 mod metrics;
 mod process;
+mod retrieval;
 
 use serde::Serialize;
 use xshell::Shell;
@@ -22,6 +23,7 @@ enum Suite {
     Inference(inference::Args),
     Kernels(kernels::Args),
     Metrics(metrics::Args),
+    Retrieval(retrieval::Args),
 }
 
 /// One measure of one case, for us and for a peer.
@@ -69,6 +71,7 @@ impl Args {
             Suite::Inference(args) => args.run(shell)?,
             Suite::Kernels(args) => args.run(shell)?,
             Suite::Metrics(args) => args.run(shell)?,
+            Suite::Retrieval(args) => args.run(shell)?,
         };
         if !self.json {
             println!(

@@ -31,11 +31,11 @@ pub(super) fn measure<T: DeserializeOwned>(command: Cmd) -> anyhow::Result<Measu
     })
 }
 
-/// Builds the `roadvqa` command, and returns its path.
-pub(super) fn build_roadvqa(shell: &Shell) -> anyhow::Result<PathBuf> {
+/// Builds a package's program, and returns its path.
+pub(super) fn build(shell: &Shell, package: &str) -> anyhow::Result<PathBuf> {
     let messages = cmd!(
         shell,
-        "cargo build --release --package roadvqa --message-format json-render-diagnostics"
+        "cargo build --release --package {package} --message-format json-render-diagnostics"
     )
     .read()?;
     let mut messages =
