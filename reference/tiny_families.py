@@ -65,7 +65,7 @@ def prepare(model: Any, tokenizer: Any, end: str) -> Any:
     model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(end)
     with torch.no_grad():
         # Only letters are likely, so that answers are text.
-        others = set(range(len(tokenizer))) - set(tokenizer.convert_tokens_to_ids(list(string.ascii_letters)))
+        others = set(range(len(model.lm_head.weight))) - set(tokenizer.convert_tokens_to_ids(list(string.ascii_letters)))
         model.lm_head.weight[sorted(others)] *= 0.1
     return model
 
@@ -171,7 +171,8 @@ def internvl() -> None:
     def build(**vision: Any) -> Any:
         config = transformers.InternVLConfig(
             vision_config={**LAYERS, "image_size": 32, "patch_size": 8, **vision},
-            text_config=decoder(tokenizer, model_type="qwen2"),
+            # As published, the model has no embedding for the last token, `<video>`.
+            text_config=decoder(tokenizer, model_type="qwen2", vocab_size=len(tokenizer) - 1),
             image_token_id=tokenizer.convert_tokens_to_ids("<IMG_CONTEXT>"),
             image_seq_length=4,
             tie_word_embeddings=False,
@@ -210,7 +211,7 @@ def internvl() -> None:
     stretch = {"rope_theta": 10000.0, "rope_scaling": {"rope_type": "dynamic", "type": "dynamic", "factor": 2.0}}
     config = {
         "model_type": "internvl_chat",
-        "llm_config": decoder(tokenizer, **stretch),
+        "llm_config": decoder(tokenizer, vocab_size=len(tokenizer) - 1, **stretch),
         "vision_config": {**LAYERS, "image_size": 32, "patch_size": 8},
         "select_layer": -1,
     }

@@ -72,6 +72,7 @@ def graph(index: Path) -> dict[str, list[dict[str, Any]]]:
 
 
 async def main(folder: Path) -> None:
+    logging.disable(logging.INFO)
     rag = LightRAG(
         working_dir=str(folder / "lightrag"),
         llm_model_func=no_model,
@@ -79,7 +80,6 @@ async def main(folder: Path) -> None:
         tokenizer=Tokenizer("quarters", Quarters()),
         enable_llm_cache=False,
     )
-    logging.getLogger("lightrag").setLevel(logging.ERROR)
     await rag.initialize_storages()
     started = time.perf_counter()
     await rag.ainsert_custom_kg(graph(folder / "hashed.db"))

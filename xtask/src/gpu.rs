@@ -38,7 +38,7 @@ pub(crate) fn bundle(shell: &Shell) -> anyhow::Result<()> {
         let stripped = folder.join(name);
         cmd!(shell, "strip -o {stripped} {executable}").run()?;
     }
-    shell.copy_file("benches/peers/kernels.py", &folder)?;
+    shell.copy_file("benches/peers/pytorch_kernels.py", &folder)?;
     shell.copy_file("benches/kernels/run-on-gpu", &folder)?;
 
     let archive = shell.current_dir().join("target/gpu-bundle.tar.gz");

@@ -33,7 +33,7 @@ struct Arguments {
     #[arg(long, default_value = "python3")]
     python: PathBuf,
     /// The script that times PyTorch
-    #[arg(long, default_value = "benches/peers/kernels.py")]
+    #[arg(long, default_value = "benches/peers/pytorch_kernels.py")]
     script: PathBuf,
     /// Time only this implementation, in this process, and print its figures
     #[arg(long, value_enum)]

@@ -15,6 +15,8 @@ pub(crate) struct Corpus {
     pub documents: Vec<Document>,
     pub chunks: Vec<Chunk>,
     pub passages: Vec<Passage>,
+    /// Each passage's chunk again, compactly, or `u32::MAX` if the passage is not searchable.
+    pub searchable_chunks: Vec<u32>,
     pub figures: Vec<Figure>,
     /// The entities' names, each as it is first spelt.
     pub entities: Vec<String>,
@@ -68,6 +70,7 @@ impl Corpus {
             documents: Vec::new(),
             chunks: Vec::new(),
             passages: Vec::new(),
+            searchable_chunks: Vec::new(),
             figures: Vec::new(),
             entities: Vec::new(),
             relations: Vec::new(),

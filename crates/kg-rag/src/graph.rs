@@ -41,8 +41,8 @@ pub(crate) struct Graph {
     first_chunk: usize,
     first_entity: usize,
     first_figure: usize,
-    /// How many passages mention each entity.
-    frequencies: Vec<u32>,
+    /// The passages that mention each entity. A search reads these too often to follow edges for them.
+    mentioning: Vec<Vec<u32>>,
 }
 
 impl Graph {
@@ -60,7 +60,7 @@ impl Graph {
             first_chunk,
             first_entity,
             first_figure,
-            frequencies: vec![0; corpus.entities.len()],
+            mentioning: vec![Vec::new(); corpus.entities.len()],
         };
         let nodes = (0..corpus.passages.len() as u32)
             .map(Node::Passage)
@@ -71,10 +71,9 @@ impl Graph {
             this.graph.add_node(node);
         }
 
-        let mut latest_mention = vec![None; corpus.entities.len()];
         for &Mention { passage, entity, .. } in mentions {
-            if latest_mention[entity as usize].replace(passage) != Some(passage) {
-                this.frequencies[entity as usize] += 1;
+            if this.mentioning[entity as usize].last() != Some(&passage) {
+                this.mentioning[entity as usize].push(passage);
                 this.connect(Node::Passage(passage), Node::Entity(entity), Edge::Mentions);
             }
         }
@@ -125,7 +124,7 @@ impl Graph {
     }
 
     pub(crate) fn frequency(&self, entity: usize) -> usize {
-        self.frequencies[entity] as usize
+        self.mentioning[entity].len()
     }
 
     pub(crate) fn entities_in(&self, passage: usize) -> impl Iterator<Item = usize> {
@@ -133,7 +132,7 @@ impl Graph {
     }
 
     pub(crate) fn passages_with(&self, entity: usize) -> impl Iterator<Item = usize> {
-        self.neighbours(Node::Entity(entity as u32), Node::Passage)
+        self.mentioning[entity].iter().map(|&passage| passage as usize)
     }
 
     pub(crate) fn related_entities(&self, entity: usize) -> impl Iterator<Item = usize> {

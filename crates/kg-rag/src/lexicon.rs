@@ -45,12 +45,12 @@ impl Lexicon {
     pub(crate) fn scores(&self, terms: &[Term]) -> Vec<f32> {
         let mut scores = vec![0.0; self.lengths.len()];
         let mean_length = (self.total_length / self.lengths.len() as f64) as f32;
+        let (fixed, by_length) = (K1 * (1.0 - B), K1 * B / mean_length);
         for &term in terms {
-            let rarity = self.rarity(term);
+            let weight = self.rarity(term) * (K1 + 1.0);
             for &(text, count) in self.postings(term) {
-                let relative_length = self.lengths[text as usize] / mean_length;
                 scores[text as usize] +=
-                    rarity * count * (K1 + 1.0) / (count + K1 * (1.0 - B + B * relative_length));
+                    weight * count / (count + fixed + by_length * self.lengths[text as usize]);
             }
         }
         scores

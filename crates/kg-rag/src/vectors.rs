@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use vlm_api::{Embedder, Error};
 
 const SCALE_BYTES: usize = 4;
+const BLOCK: usize = 128;
 /// So many stay in a core's cache while each query passes over them.
 const VECTORS_PER_TASK: usize = 1024;
 
@@ -76,20 +77,7 @@ impl Vectors {
     pub(crate) fn similarities_of_each(&self, queries: &[&Vector]) -> Vec<Vec<f32>> {
         let instructions = pulp::Arch::new();
         let compare = |block: &[u8]| {
-            let with = |query: &&Vector| {
-                let mut cosines = vec![0.0; block.len() / self.stride];
-                instructions.dispatch(
-                    #[inline(always)]
-                    || {
-                        for (cosine, vector) in
-                            cosines.iter_mut().zip(block.chunks_exact(self.stride))
-                        {
-                            *cosine = dot(&query.0, vector);
-                        }
-                    },
-                );
-                cosines
-            };
+            let with = |query: &&Vector| instructions.dispatch(Scan { query: &query.0, block });
             queries.iter().map(with).collect()
         };
         let blocks: Vec<Vec<Vec<f32>>> =
@@ -101,6 +89,25 @@ impl Vectors {
     }
 }
 
+/// Compares a query with vectors that lie side by side, compiled for each set of instructions.
+struct Scan<'a> {
+    query: &'a [u8],
+    block: &'a [u8],
+}
+
+impl pulp::WithSimd for Scan<'_> {
+    type Output = Vec<f32>;
+
+    #[inline(always)]
+    fn with_simd<S: pulp::Simd>(self, _: S) -> Vec<f32> {
+        let mut cosines = vec![0.0; self.block.len() / self.query.len()];
+        for (cosine, vector) in cosines.iter_mut().zip(self.block.chunks_exact(self.query.len())) {
+            *cosine = dot(self.query, vector);
+        }
+        cosines
+    }
+}
+
 #[inline(always)]
 fn dot(left: &[u8], right: &[u8]) -> f32 {
     let (Some((left_scale, left)), Some((right_scale, right))) =
@@ -108,8 +115,16 @@ fn dot(left: &[u8], right: &[u8]) -> f32 {
     else {
         return 0.0;
     };
-    let sum: i32 =
-        left.iter().zip(right).map(|(&a, &b)| i32::from(a as i8) * i32::from(b as i8)).sum();
+    let product = |a: u8, b: u8| i32::from(a as i8) * i32::from(b as i8);
+    let (left_blocks, left_rest) = left.as_chunks::<BLOCK>();
+    let (right_blocks, right_rest) = right.as_chunks::<BLOCK>();
+    let mut sum: i32 = left_rest.iter().zip(right_rest).map(|(&a, &b)| product(a, b)).sum();
+    // Written so, it compiles to paired 16-bit products, and is twice as fast as with iterators.
+    for (left, right) in left_blocks.iter().zip(right_blocks) {
+        for index in 0..BLOCK {
+            sum += product(left[index], right[index]);
+        }
+    }
     sum as f32 * f32::from_le_bytes(*left_scale) * f32::from_le_bytes(*right_scale)
 }
 

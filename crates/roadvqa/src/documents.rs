@@ -32,6 +32,9 @@ pub(crate) struct DocumentFlags {
     min_similarity: f32,
     #[arg(long, value_name = "NAME|DIR|none", help = format!("A cross-encoder that reorders the best passages [default: {}, with the default embedder]", LocalReranker::DEFAULT))]
     reranker: Option<String>,
+    /// The most sentences in a cited answer
+    #[arg(long, value_name = "N", default_value_t = CiteOptions::default().max_sentences as u16, value_parser = clap::value_parser!(u16).range(1..))]
+    sentences: u16,
     /// How many of the figures found the model is shown
     #[arg(long, value_name = "N", default_value_t = CiteOptions::default().figures)]
     figures: usize,
@@ -118,10 +121,11 @@ impl DocumentFlags {
     }
 
     /// What decides the answers besides the citing model's name.
-    pub(crate) fn settings(&self) -> [(String, String); 4] {
+    pub(crate) fn settings(&self) -> [(String, String); 5] {
         [
             ("min_similarity", self.min_similarity.to_string()),
             ("reranker", self.reranker.clone().unwrap_or("default".into())),
+            ("sentences", self.sentences.to_string()),
             ("figures", self.figures.to_string()),
             ("support", self.support.to_string()),
         ]
@@ -141,6 +145,7 @@ impl DocumentFlags {
         let mut options = CiteOptions::default();
         options.search = self.search_options(&embedder)?;
         (options.figures, options.support) = (self.figures, self.support);
+        options.max_sentences = self.sentences.into();
         Ok(Box::new(CitedVlm::new(load()?, embedder, index, options)?))
     }
 

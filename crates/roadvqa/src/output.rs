@@ -6,6 +6,7 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Serialize;
@@ -37,6 +38,15 @@ pub(crate) fn progress_bar(message: impl Into<String>, total: u64, counts: &str)
     ProgressBar::new(total)
         .with_style(style.expect("the template is valid"))
         .with_message(message.into())
+}
+
+/// Shows on a terminal how long a step of unknown length has taken, until it is cleared or dropped.
+pub(crate) fn spinner(message: &'static str) -> ProgressBar {
+    let style =
+        ProgressStyle::with_template("{spinner} {msg}, {elapsed}").expect("the template is valid");
+    let spinner = ProgressBar::new_spinner().with_style(style).with_message(message);
+    spinner.enable_steady_tick(Duration::from_millis(200));
+    spinner
 }
 
 /// Shows a bar for each file that downloads, or a line where there is no terminal.

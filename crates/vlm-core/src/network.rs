@@ -40,8 +40,12 @@ pub(crate) trait Vision<K: Kernels>: Send + Sync {
     }
 }
 
-/// The pictures' digests, and how they are seen: alone, among others, or as frames of this size.
-type Key = (Vec<[u8; 32]>, Option<bool>, (usize, usize));
+/// All that some features depend on.
+#[derive(PartialEq)]
+enum Key {
+    Picture { digest: [u8; 32], alone: bool },
+    Frames { digests: Vec<[u8; 32]>, clip_size: (usize, usize), clip_frames: usize },
+}
 
 pub(crate) struct Network<K: Kernels> {
     kernels: K,
@@ -94,7 +98,7 @@ impl<K: Kernels> Network<K> {
     fn features(&self, medium: &Medium) -> Result<Rows<K>, Error> {
         let clip = match *medium {
             Medium::Picture { image, alone } => {
-                let key = (vec![image.digest()], Some(alone), (0, 0));
+                let key = Key::Picture { digest: image.digest(), alone };
                 return Ok(self
                     .remember(key, || self.vision.picture_features(&self.kernels, image, alone)));
             }
@@ -105,7 +109,9 @@ impl<K: Kernels> Network<K> {
         for _ in clip.indices.chunks(size) {
             let mut group = frames.by_ref().take(size).collect::<Result<Vec<_>, _>>()?;
             group.resize(size, group[group.len() - 1].clone());
-            let key = (group.iter().map(Image::digest).collect(), None, clip.size());
+            let digests = group.iter().map(Image::digest).collect();
+            let key =
+                Key::Frames { digests, clip_size: clip.size(), clip_frames: clip.indices.len() };
             features.push(
                 self.remember(key, || self.vision.frame_features(&self.kernels, &group, clip)),
             );

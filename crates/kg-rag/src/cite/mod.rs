@@ -26,6 +26,7 @@ pub struct CiteOptions {
     /// How the evidence is found, and how much of it.
     pub search: SearchOptions,
     /// The answer to an open question ends after this many sentences, or when it starts to repeat.
+    /// The default is 1, since a small model goes on to invent reasons. A bare yes or no is not counted.
     pub max_sentences: usize,
     /// How many of the figures found the model is shown. Each costs as much time as a picture.
     pub figures: usize,
@@ -36,7 +37,7 @@ pub struct CiteOptions {
 
 impl Default for CiteOptions {
     fn default() -> Self {
-        Self { search: SearchOptions::default(), max_sentences: 3, figures: 0, support: 1.0 }
+        Self { search: SearchOptions::default(), max_sentences: 1, figures: 0, support: 1.0 }
     }
 }
 

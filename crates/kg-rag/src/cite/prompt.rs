@@ -7,7 +7,7 @@ use crate::Found;
 /// Without this start, a small model tends to answer "Yes." and leave the rules unread.
 const REPLY_START: &str = "According to the rules,";
 
-/// The prompt with the evidence before its question, the best of it nearest. `figures` have their captions.
+/// The prompt with the evidence before its question, the best of it first. `figures` have their captions.
 pub(super) fn with_evidence(
     prompt: &Prompt,
     scene: &str,
@@ -23,8 +23,7 @@ pub(super) fn with_evidence(
         evidence.push(Part::Text(format!("Figure from the rules, \"{caption}\":")));
         evidence.push(Part::Image(picture.clone()));
     }
-    let sections: Vec<&str> =
-        found.sections.iter().rev().map(|section| section.prose.as_str()).collect();
+    let sections: Vec<&str> = found.sections.iter().map(|section| section.prose.as_str()).collect();
     let sign = found.figures.first().filter(|_| found.recognised > 0);
     let seen = match sign.map_or(scene, |figure| &figure.caption) {
         "" => String::new(),

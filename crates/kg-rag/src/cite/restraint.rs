@@ -95,9 +95,10 @@ impl<'a> Restraint<'a> {
         if !before.is_empty() && !is_new(sentence, before) {
             return self.end(Finish::Complete);
         }
-        // What announces a list is no place to stop.
-        self.sentences_left =
-            self.sentences_left.saturating_sub(usize::from(!sentence.trim_end().ends_with(':')));
+        // Neither a bare verdict nor what announces a list is a place to stop.
+        let is_verdict = matches!(sentence.trim_end(), "Yes." | "No.");
+        let counts = !is_verdict && !sentence.trim_end().ends_with(':');
+        self.sentences_left = self.sentences_left.saturating_sub(counts.into());
         self.sentence_start = end;
         self.show(end)?;
         if self.sentences_left == 0 {

@@ -8,8 +8,8 @@
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
-use super::{Matches, Probe, Probes, best, best_of};
-use crate::corpus::{Corpus, Passage};
+use super::{Matches, Probes, best, best_of};
+use crate::corpus::Corpus;
 
 /// What the best BM25 score of a passage, and of its chunk, adds to its cosine.
 const LEXICAL_WEIGHT: f32 = 0.1;
@@ -23,6 +23,8 @@ const SIGN_TEMPERATURE: f32 = 0.02;
 
 /// How many passages the walk starts from.
 const SEEDS: usize = 40;
+/// About how many it reaches in a large corpus.
+const REACHED: usize = 4096;
 /// What a passage passes on, as shares of its own weight: to its chunk, to the chunks that it
 /// refers to, and to the passages that mention its entities.
 const TO_OWN_CHUNK: f32 = 0.7;
@@ -31,8 +33,6 @@ const TO_ENTITIES: f32 = 0.5;
 /// An entity in more passages than this gives each too little to matter.
 const HUB_FREQUENCY: usize = 200;
 
-/// A long passage must earn its words: its weight is divided by its length to this power.
-const LENGTH_COST: f32 = 0.25;
 /// A passage with less than this share of the best one's weight is not worth citing.
 const MIN_SHARE: f32 = 0.01;
 
@@ -48,19 +48,19 @@ pub(super) fn rank(
     count: usize,
 ) -> Vec<(usize, f32)> {
     let count = count.max(SEEDS);
-    let whole = fuse(corpus, probes.whole(), &matches[0]);
-    let best_for = |(number, (probe, matches)): (usize, (&Probe, &Matches))| {
+    let whole = fuse(corpus, &matches[0]);
+    let best_for = |(number, matches): (usize, &Matches)| {
         if number == 0 {
             return best(&whole, count);
         }
-        let scores = fuse(corpus, probe, matches).into_iter().zip(&whole);
+        let scores = fuse(corpus, matches).into_iter().zip(&whole);
         best_of(
             scores.map(|(score, whole)| score + WHOLE_SHARE * (whole - score)).enumerate(),
             count,
         )
     };
-    let scored: Vec<_> = probes.probes.par_iter().zip(matches).enumerate().map(best_for).collect();
-    let mut weights = Weights::default();
+    let scored: Vec<_> = matches.par_iter().enumerate().map(best_for).collect();
+    let mut weights = Weights::with_capacity_and_hasher(REACHED, Default::default());
     for (probe, scored) in probes.probes.iter().zip(scored) {
         divide(&mut weights, probe.weight, &scored, TEMPERATURE);
     }
@@ -80,8 +80,9 @@ pub(super) fn rank(
     }
     walk(corpus, &whole, &mut weights);
 
+    // A long passage must earn its words.
     let value = |(passage, weight): (usize, f32)| {
-        (passage, weight / (corpus.passages[passage].words as f32 + 5.0).powf(LENGTH_COST))
+        (passage, weight / (corpus.passages[passage].words as f32 + 5.0).sqrt().sqrt())
     };
     best_of(weights.into_iter().map(value), count)
 }
@@ -93,27 +94,36 @@ pub(super) fn worth_citing(mut ranked: Vec<(usize, f32)>) -> Vec<(usize, f32)> {
 }
 
 /// One score for each passage, on the scale of a cosine.
-fn fuse(corpus: &Corpus, probe: &Probe, matches: &Matches) -> Vec<f32> {
-    let chunks = corpus.chunk_lexicon.scores(&probe.terms);
-    let (top_lexical, top_chunk) = (highest(&matches.lexical), highest(&chunks));
-    let score = |(passage, (dense, lexical)): (&Passage, (&f32, &f32))| {
-        let lexical = LEXICAL_WEIGHT * (lexical / top_lexical)
-            + CHUNK_WEIGHT * (chunks[passage.chunk] / top_chunk);
-        if passage.searchable { dense + lexical } else { 0.0 }
+fn fuse(corpus: &Corpus, matches: &Matches) -> Vec<f32> {
+    let for_words = LEXICAL_WEIGHT / highest(&matches.lexical);
+    let for_chunk = CHUNK_WEIGHT / highest(&matches.chunks);
+    let score = |(&chunk, (dense, lexical)): (&u32, (&f32, &f32))| {
+        matches
+            .chunks
+            .get(chunk as usize)
+            .map_or(0.0, |chunk| dense + for_words * lexical + for_chunk * chunk)
     };
-    corpus.passages.iter().zip(matches.dense.iter().zip(&matches.lexical)).map(score).collect()
+    corpus
+        .searchable_chunks
+        .iter()
+        .zip(matches.dense.iter().zip(&matches.lexical))
+        .map(score)
+        .collect()
 }
 
+/// Scores are not negative, so they order as their bits do, which compare many at a time.
 fn highest(scores: &[f32]) -> f32 {
-    scores.iter().copied().fold(f32::MIN_POSITIVE, f32::max)
+    f32::from_bits(scores.iter().map(|score| score.to_bits() as i32).fold(0, i32::max) as u32)
+        .max(f32::EPSILON)
 }
 
 /// Divides `weight` among passages by a softmax of their scores.
 fn divide(weights: &mut Weights, weight: f32, scored: &[(usize, f32)], temperature: f32) {
-    let odds = |score: f32| ((score - 1.0) / temperature).exp();
-    let total: f32 = scored.iter().map(|&(_, score)| odds(score)).sum();
-    for &(passage, score) in scored {
-        *weights.entry(passage).or_default() += weight * odds(score) / total;
+    let odds = scored.iter().map(|&(_, score)| ((score - 1.0) / temperature).exp());
+    let odds: Vec<f32> = odds.collect();
+    let share = weight / odds.iter().sum::<f32>();
+    for (&(passage, _), odds) in scored.iter().zip(odds) {
+        *weights.entry(passage).or_default() += share * odds;
     }
 }
 

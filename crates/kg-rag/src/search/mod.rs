@@ -173,17 +173,24 @@ struct Matches {
     dense: Vec<f32>,
     /// BM25 scores.
     lexical: Vec<f32>,
+    /// The BM25 score of each chunk.
+    chunks: Vec<f32>,
 }
 
 impl Matches {
     fn of_each(corpus: &Corpus, probes: &[Probe]) -> Vec<Self> {
         let vectors: Vec<_> = probes.iter().filter_map(|probe| probe.vector.as_ref()).collect();
-        let mut dense = corpus.passage_vectors.similarities_of_each(&vectors).into_iter();
-        let matches = |probe: &Probe| Self {
-            dense: dense.next().unwrap_or_default(),
+        let by_words = |probe: &Probe| Self {
+            dense: Vec::new(),
             lexical: corpus.passage_lexicon.scores(&probe.terms),
+            chunks: corpus.chunk_lexicon.scores(&probe.terms),
         };
-        probes.iter().map(matches).collect()
+        let (dense, mut matches) = rayon::join(
+            || corpus.passage_vectors.similarities_of_each(&vectors),
+            || probes.iter().map(by_words).collect::<Vec<_>>(),
+        );
+        matches.iter_mut().zip(dense).for_each(|(matches, dense)| matches.dense = dense);
+        matches
     }
 
     fn is_relevant(&self, corpus: &Corpus, probe: &Probe, min_similarity: f32) -> bool {
@@ -210,10 +217,10 @@ fn best_of(items: impl IntoIterator<Item = (usize, f32)>, count: usize) -> Vec<(
     for item in items {
         if item.1 >= floor {
             kept.push(item);
-        }
-        if kept.len() > count.saturating_mul(2) {
-            floor = kept.select_nth_unstable_by(count, order).1.1;
-            kept.truncate(count);
+            if kept.len() > count.saturating_mul(2) {
+                floor = kept.select_nth_unstable_by(count, order).1.1;
+                kept.truncate(count);
+            }
         }
     }
     kept.sort_unstable_by(order);

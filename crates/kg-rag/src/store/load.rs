@@ -37,6 +37,9 @@ impl Store {
         references.retain(|&(passage, chunk)| corpus.passages[passage].chunk != chunk);
         references.sort_unstable();
         references.dedup();
+        let chunk =
+            |passage: &Passage| if passage.searchable { passage.chunk as u32 } else { u32::MAX };
+        corpus.searchable_chunks = corpus.passages.iter().map(chunk).collect();
         corpus.graph = Graph::new(&corpus, &mentions, &references);
         Ok(corpus)
     }

@@ -36,7 +36,9 @@ impl Parrot {
 
     fn cited(&self) -> impl Vlm {
         let index = Folder::with(&[("rules.md", RULES)]).indexed();
-        CitedVlm::new(self, BagOfWords::default(), index, CiteOptions::default()).unwrap()
+        let mut options = CiteOptions::default();
+        options.max_sentences = 3;
+        CitedVlm::new(self, BagOfWords::default(), index, options).unwrap()
     }
 
     /// The answer, which must be what was streamed.
@@ -183,6 +185,10 @@ fn an_answer_ends_before_it_repeats_or_rambles() {
         (
             "Do this:\n1. Brake.\n2. Signal.\n3. Turn.\n4. Wave.",
             "Do this:\n1. Brake.\n2. Signal.\n3. Turn.",
+        ),
+        (
+            "No. Look left. Listen well. Cross over. Wave.",
+            "No. Look left. Listen well. Cross over.",
         ),
         ("请停车。请停车。", "请停车。"),
     ] {

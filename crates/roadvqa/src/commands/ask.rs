@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Context;
+use indicatif::ProgressBar;
 use serde::Serialize;
 use vlm_api::{Answer, Finish, Image, Prompt, Seconds, Sources, Tokens, Vlm, option_letter};
 
@@ -73,11 +74,13 @@ impl Args {
         let model = self.documents.cite(|| self.model.load())?;
         let load = started.elapsed() - reading_pictures;
 
+        let waiting = output::spinner("Looking");
         let mut report = if self.options.is_empty() {
-            self.answer(&model, &prompt)?
+            self.answer(&model, &prompt, &waiting)?
         } else {
-            self.choose(&model, &prompt)?
+            self.choose(&model, &prompt, &waiting)?
         };
+        drop(waiting);
         report.seconds.load = load.as_secs_f64();
         report.seconds.answering.first_token += reading_pictures.as_secs_f64();
         if self.json {
@@ -101,9 +104,18 @@ impl Args {
         Ok(())
     }
 
-    fn answer(&self, model: &impl Vlm, prompt: &Prompt) -> anyhow::Result<Report> {
+    fn answer(
+        &self,
+        model: &impl Vlm,
+        prompt: &Prompt,
+        waiting: &ProgressBar,
+    ) -> anyhow::Result<Report> {
         let mut shown = Ok(());
         let answer = model.stream(prompt, &self.model.generate_options(), &mut |text| {
+            // Clearing it again would wipe the line that the answer is on.
+            if !waiting.is_finished() {
+                waiting.finish_and_clear();
+            }
             shown = self.show(text);
             if shown.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
@@ -122,8 +134,14 @@ impl Args {
         })
     }
 
-    fn choose(&self, model: &impl Vlm, prompt: &Prompt) -> anyhow::Result<Report> {
+    fn choose(
+        &self,
+        model: &impl Vlm,
+        prompt: &Prompt,
+        waiting: &ProgressBar,
+    ) -> anyhow::Result<Report> {
         let scores = model.score_options(prompt)?;
+        waiting.finish_and_clear();
         let best = scores.best().context("the model scored no option")?;
         let answer = format!("{}. {}", option_letter(best), self.options[best]);
         self.show(&answer)?;

@@ -163,7 +163,10 @@ impl Checkpoint {
         {
             tokenizer.with_pre_tokenizer(Some(ByteLevel::default().add_prefix_space(false)));
         }
-        match tokenizer.get_vocab(true).into_values().max() {
+        // A special token may lie beyond the model's, as InternVL's `<video>` does.
+        let added = tokenizer.get_added_tokens_decoder();
+        let is_plain = |id: &u32| added.get(id).is_none_or(|token| !token.special);
+        match tokenizer.get_vocab(true).into_values().filter(is_plain).max() {
             Some(id) if id as usize >= vocabulary => Err(LoadError::bad_file(
                 &path,
                 format!("it has the token id {id}, and the model only {vocabulary} tokens"),

@@ -32,6 +32,8 @@ const THETA: f32 = 10_000.0;
 /// The most features at low, medium and automatic detail: of a picture, and of a pair of frames.
 const PICTURE_FEATURES: [usize; 3] = [256, 1024, 4096];
 const FRAME_FEATURES: [usize; 3] = [128, 384, 768];
+/// Below high detail, the frames of a long clip are shrunk to keep it within this many features.
+const CLIP_FEATURES: usize = 24_576;
 
 #[derive(Deserialize)]
 struct Config {
@@ -254,6 +256,11 @@ impl<K: Kernels> Tower<K> {
             .select(0, Tensor::<_, 1, Int>::from_data(&places[..], &device))
     }
 
+    fn frame_grid(&self, clip: &Clip) -> Size {
+        let share = CLIP_FEATURES / clip.indices.len().div_ceil(self.frames_a_group());
+        self.grid(clip.size(), &self.frames, FRAME_FEATURES.map(|limit| limit.min(share.max(1))))
+    }
+
     fn in_pixels(&self, (columns, rows): Size) -> Size {
         (columns * self.config.cell(), rows * self.config.cell())
     }
@@ -282,7 +289,7 @@ impl<K: Kernels> Vision<K> for Tower<K> {
     }
 
     fn clip_markup(&self, clip: &Clip) -> Markup {
-        let size = self.grid(clip.size(), &self.frames, FRAME_FEATURES);
+        let size = self.frame_grid(clip);
         let sampled_rate =
             clip.indices.len() as f64 / clip.video.frame_count() as f64 * clip.video.rate();
         let time_step =
@@ -297,7 +304,7 @@ impl<K: Kernels> Vision<K> for Tower<K> {
     }
 
     fn frame_features(&self, kernels: &K, frames: &[Image], clip: &Clip) -> Rows<K> {
-        let size = self.in_pixels(self.grid(clip.size(), &self.frames, FRAME_FEATURES));
+        let size = self.in_pixels(self.frame_grid(clip));
         let resized: Vec<Pixels> = frames
             .iter()
             .map(|frame| Pixels::from(frame).resize(size, Resampler::Torchvision(Filter::Bicubic)))

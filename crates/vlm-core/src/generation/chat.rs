@@ -98,23 +98,21 @@ impl Chat {
         vocabulary: usize,
         conventions: Conventions,
     ) -> Result<Self, LoadError> {
-        const GENERATION: &str = "generation_config.json";
         if conventions.placeholders.iter().any(|&id| id as usize >= vocabulary) {
             return Err(checkpoint
                 .refuse("config.json", "the token for a picture is not in the vocabulary"));
         }
         let template = Template::load(checkpoint, conventions)?;
         let tokenizer = checkpoint.tokenizer(vocabulary)?;
-        let mut end_tokens = match checkpoint.json::<GenerationConfig>(GENERATION)?.eos_token_id {
-            Some(OneOrMany::One(token)) => vec![token],
-            Some(OneOrMany::Many(tokens)) => tokens,
-            None => Vec::new(),
-        };
+        let mut end_tokens =
+            match checkpoint.json::<GenerationConfig>("generation_config.json")?.eos_token_id {
+                Some(OneOrMany::One(token)) => vec![token],
+                Some(OneOrMany::Many(tokens)) => tokens,
+                None => Vec::new(),
+            };
         end_tokens.extend(conventions.end_token.and_then(|token| tokenizer.token_to_id(token)));
-        if end_tokens.is_empty() {
-            return Err(checkpoint.refuse(GENERATION, "it has no eos_token_id"));
-        }
         let added = tokenizer.get_added_tokens_decoder().into_iter();
+        let added = added.filter(|&(id, _)| (id as usize) < vocabulary);
         let mut special_tokens: Vec<_> =
             added.filter(|(_, token)| token.special && !token.content.is_empty()).collect();
         special_tokens.sort_by_key(|(_, token)| std::cmp::Reverse(token.content.len()));

@@ -116,10 +116,14 @@ fn table<'a>(
     columns: &[(&str, &'a str)],
 ) -> Table<'a> {
     let present = columns.iter().filter(|(name, _)| scores.overall.values.contains_key(*name));
+    let is_open_only = columns.iter().all(|(name, _)| *name != "accuracy");
     let rows = scores.lines().into_iter().map(|line| Row {
         label: line.label,
         is_nested: line.is_nested,
-        samples: line.group.counts.samples,
+        samples: match is_open_only {
+            true => line.group.counts.open,
+            false => line.group.counts.samples,
+        },
         cells: present.clone().map(|(name, _)| cell(line.group, name)).collect(),
     });
     let rows = rows.filter(|row| row.cells.iter().any(Option::is_some)).collect();
