@@ -65,7 +65,9 @@ def prepare(model: Any, tokenizer: Any, end: str) -> Any:
     model.generation_config.eos_token_id = tokenizer.convert_tokens_to_ids(end)
     with torch.no_grad():
         # Only letters are likely, so that answers are text.
-        others = set(range(len(model.lm_head.weight))) - set(tokenizer.convert_tokens_to_ids(list(string.ascii_letters)))
+        others = set(range(len(model.lm_head.weight))) - set(
+            tokenizer.convert_tokens_to_ids(list(string.ascii_letters))
+        )
         model.lm_head.weight[sorted(others)] *= 0.1
     return model
 
