@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 CRATES = Path(__file__).parent.parent / "crates"
-KERNELS = {"Identity": lambda x: x, "Relu": functional.relu, "EluPlusOne": lambda x: functional.elu(x) + 1}
+KERNELS = {"identity": lambda x: x, "relu": functional.relu, "elu_plus_one": lambda x: functional.elu(x) + 1}
 
 Case = dict[str, Any]
 TopK = list[tuple[int, float]]
@@ -46,7 +46,7 @@ def caf_case(kernel: str, queries: int, width: int, scale: float | None = None) 
     output = weights @ value
     gradients = torch.autograd.grad(output, [query, key, value], upstream)
     return {
-        "options": {"kernel": kernel, "scale": {"Fixed": scale} if scale else "InLine"},
+        "options": {"kernel": kernel, "scale": {"fixed": scale} if scale else "in_line"},
         "inputs": [encode(tensor) for tensor in (query, key, value)],
         "padding": padding.flatten().tolist(),
         "upstream": encode(upstream),
@@ -86,7 +86,7 @@ def loss_case(
         if position is not None
     ]
 
-    reduce = torch.mean if reduction == "Mean" else torch.sum
+    reduce = torch.mean if reduction == "mean" else torch.sum
     losses = torch.stack([reduce(torch.stack(hard)), reduce(torch.stack(soft))])
     total = (losses / log_sigma.exp() ** 2).sum() + log_sigma.sum()
     gradients = torch.autograd.grad(total, [hidden, head, log_sigma])
@@ -110,16 +110,16 @@ if __name__ == "__main__":
     # Many narrow queries go through the state, and few wide ones through the weights.
     shapes = [(6, 3), (2, 5)]
     caf_cases = [caf_case(kernel, *shape) for kernel in KERNELS for shape in shapes]
-    write("caf-attention/tests/caf/pytorch.jsonl", caf_cases + [caf_case("Identity", *shape, 1.0) for shape in shapes])
+    write("caf-attention/tests/caf/pytorch.jsonl", caf_cases + [caf_case("identity", *shape, 1.0) for shape in shapes])
     write(
         "adcot-loss/tests/loss/pytorch.jsonl",
         [
-            loss_case("dense", 2, "Mean"),
-            loss_case("dense", 6, "Sum"),
-            loss_case("dense", 3, "Mean", places=[3, None, 1], scale=30),
-            loss_case("top_k", 3, "Mean"),
-            loss_case("top_k", 6, "Sum"),
-            loss_case("top_k", 4, "Mean", places=[5, 0, None, 2], scale=30),
-            loss_case("one_hot", 4, "Sum"),
+            loss_case("dense", 2, "mean"),
+            loss_case("dense", 6, "sum"),
+            loss_case("dense", 3, "mean", places=[3, None, 1], scale=30),
+            loss_case("top_k", 3, "mean"),
+            loss_case("top_k", 6, "sum"),
+            loss_case("top_k", 4, "mean", places=[5, 0, None, 2], scale=30),
+            loss_case("one_hot", 4, "sum"),
         ],
     )

@@ -36,4 +36,6 @@ fn main() {
     measure(&mut criterion, "burn", &Plain::<Flex>::default());
     measure(&mut criterion, "f32", &Cpu::new(Precision::F32));
     measure(&mut criterion, "bf16", &Cpu::new(Precision::Bf16));
+    measure(&mut criterion, "int8", &Cpu::new(Precision::Int8));
+    measure(&mut criterion, "int4", &Cpu::new(Precision::Int4));
 }

@@ -9,8 +9,15 @@ use xshell::{Shell, cmd};
 use crate::{llama_cpp, python};
 
 /// The crates that may depend on burn. The rest must build in seconds.
-const BURN_CRATES: &[&str] =
-    &["adcot-loss", "caf-attention", "kernel-testing", "roadvqa", "tensor-backend", "vlm-core"];
+const BURN_CRATES: &[&str] = &[
+    "adcot-loss",
+    "caf-attention",
+    "kernel-testing",
+    "roadvqa",
+    "tensor-backend",
+    "vlm-core",
+    "vlm-train",
+];
 
 pub(crate) fn test(shell: &Shell) -> anyhow::Result<()> {
     let ignored = shell.var_os("ROADVQA_TEST_DATA").map(|_| "--include-ignored");

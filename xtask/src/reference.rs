@@ -14,6 +14,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("embedders", "torch"),
     ("pictures", "torch"),
     ("kernel_fixtures", "torch"),
+    ("training", "torch"),
     ("eval_loop", "torch"),
     ("dataset_fixtures", "tables"),
     ("metrics", "metrics"),

@@ -56,7 +56,7 @@ pub mod reference;
 mod targets;
 mod weights;
 
-pub use backend::LossBackend;
+pub use backend::{LossBackend, LossGradients};
 pub use error::Error;
 pub use head::{HeadLosses, head_losses};
 pub use loss::{AdCotLoss, AdCotLossConfig, AdCotLossRecord, Loss, Reduction};

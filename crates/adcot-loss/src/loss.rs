@@ -11,6 +11,7 @@ use crate::{
 
 /// How a loss is combined over its positions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Reduction {
     /// The mean over the positions that the loss covers.

@@ -52,7 +52,7 @@ mod options;
 pub mod reference;
 
 pub use attention::{CafState, caf, caf_weights};
-pub use backend::CafBackend;
+pub use backend::{CafBackend, CafGradients};
 pub use error::Error;
 pub use layer::{
     Fused, FusionLayer, FusionLayerConfig, FusionLayerRecord, ImageState, Method, Tokens, Wiring,

@@ -26,6 +26,7 @@ impl CafOptions {
 
 /// The kernel function φ, applied to each element of the queries and the keys.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Kernel {
     /// `x`
@@ -39,6 +40,7 @@ pub enum Kernel {
 
 /// The factor s on the product of a query and a key.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Scale {
     /// `1 / (N·√d)` for N valid keys of width d, as in InLine attention. Outputs keep their size as N grows.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use datasets::{Benchmark, Field, Format, ReadOptions, Samples};
+use datasets::{Benchmark, Field, Format, ReadOptions, Sample, Samples};
 
 use crate::output;
 
@@ -53,6 +53,16 @@ impl DatasetFlags {
         for warning in samples.warnings() {
             output::note(format_args!("warning: {warning}"));
         }
+        Ok(samples)
+    }
+
+    /// Every sample that can be read. The others are named.
+    pub(crate) fn read_all(&self, path: &Path) -> anyhow::Result<Vec<Sample>> {
+        let samples: Vec<_> = self
+            .open(path)?
+            .filter_map(|sample| sample.map_err(|error| output::warn([error])).ok())
+            .collect();
+        anyhow::ensure!(!samples.is_empty(), "{} has no sample that can be read", path.display());
         Ok(samples)
     }
 }

@@ -212,10 +212,7 @@ pub(crate) fn extractor(model: &dyn Vlm) -> anyhow::Result<Extractor<'_>> {
 }
 
 fn cache_folder() -> anyhow::Result<PathBuf> {
-    let named = std::env::var_os("ROADVQA_CACHE").map(PathBuf::from);
-    named
-        .or_else(|| Some(dirs::cache_dir()?.join("roadvqa")))
-        .context("there is no cache folder: name one in ROADVQA_CACHE")
+    vlm_core::cache_folder().context("there is no cache folder: name one in ROADVQA_CACHE")
 }
 
 fn cache_file(roots: &[PathBuf], embedder: &str) -> anyhow::Result<PathBuf> {

@@ -8,13 +8,18 @@ mod model;
 mod output;
 mod video;
 
+use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Answers questions about road scenes, citing the traffic rules behind each answer.
 #[derive(Parser)]
-#[command(name = "roadvqa", version)]
+#[command(
+    name = "roadvqa",
+    version,
+    after_help = "Example:\n  roadvqa ask --image road.jpg --docs rules/ \"May I overtake here?\""
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,12 +30,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Ask(commands::ask::Args),
-    Index(commands::index::Args),
-    Search(commands::search::Args),
+    Ask(Box<commands::ask::Args>),
+    Index(Box<commands::index::Args>),
+    Search(Box<commands::search::Args>),
     Eval(Box<commands::eval::Args>),
-    Data(commands::data::Args),
-    Score(commands::score::Args),
+    Score(Box<commands::score::Args>),
+    Data(Box<commands::data::Args>),
+    Teach(Box<commands::teach::Args>),
+    Train(Box<commands::train::Args>),
+    Merge(Box<commands::train::MergeArgs>),
+    Generate(Box<commands::generate::Args>),
+    Annotate(Box<commands::annotate::Args>),
+    /// Print a script that completes this command in a shell
+    #[command(after_help = "Example:\n  source <(roadvqa completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
@@ -55,5 +71,40 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Eval(args) => args.run(),
         Command::Data(args) => args.run(),
         Command::Score(args) => args.run(),
+        Command::Teach(args) => args.run(),
+        Command::Train(args) => args.run(),
+        Command::Merge(args) => args.run(),
+        Command::Generate(args) => args.run(),
+        Command::Annotate(args) => args.run(),
+        Command::Completions { shell } => {
+            // Written straight to a closed pipe, the generator would panic.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "roadvqa", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_help_has_an_example_that_parses() {
+        Cli::command().debug_assert();
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command
+                .get_after_help()
+                .unwrap_or_else(|| panic!("{command} has no example"))
+                .to_string();
+            let line = help[help.find("roadvqa").unwrap()..].trim_end_matches(')');
+            let quoted = line.split('"').enumerate();
+            let words = quoted.flat_map(|(index, part)| {
+                if index % 2 == 1 { vec![part] } else { part.split_whitespace().collect() }
+            });
+            assert!(Cli::try_parse_from(words).is_ok(), "{line}");
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 }

@@ -6,9 +6,9 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use serde::Serialize;
 use vlm_core::Download;
 
@@ -38,6 +38,46 @@ pub(crate) fn progress_bar(message: impl Into<String>, total: u64, counts: &str)
     ProgressBar::new(total)
         .with_style(style.expect("the template is valid"))
         .with_message(message.into())
+}
+
+/// A bar for each step of some long work, or now and then a line where there is no terminal, as in a job's log.
+#[derive(Default)]
+pub(crate) struct Meter(Option<(&'static str, ProgressBar, Instant)>);
+
+impl Meter {
+    const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+    pub(crate) fn show(&mut self, step: &'static str, done: usize, total: usize, detail: &str) {
+        if let Some((_, bar, _)) = self.0.take_if(|(current, ..)| *current != step || done >= total)
+        {
+            bar.finish_and_clear();
+        }
+        if done >= total {
+            return;
+        }
+        let start = || {
+            (
+                step,
+                progress_bar(step, total as u64, "{pos}/{len}").with_position(done as u64),
+                Instant::now(),
+            )
+        };
+        let (_, bar, logged) = self.0.get_or_insert_with(start);
+        bar.set_message(format!("{step}{detail}"));
+        bar.set_position(done as u64);
+        if bar.is_hidden() && logged.elapsed() >= Self::LOG_INTERVAL {
+            note(format_args!("{step} {done}/{total}{detail}, {} left", HumanDuration(bar.eta())));
+            *logged = Instant::now();
+        }
+    }
+
+    /// Prints a line above the bar.
+    pub(crate) fn note(&self, message: impl Display) {
+        match &self.0 {
+            Some((_, bar, _)) => bar.suspend(|| note(message)),
+            None => note(message),
+        }
+    }
 }
 
 /// Shows on a terminal how long a step of unknown length has taken, until it is cleared or dropped.

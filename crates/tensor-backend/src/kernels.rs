@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use burn::tensor::backend::Backend;
 use burn::tensor::{Device, Tensor, TensorData, activation};
 
@@ -8,19 +10,34 @@ pub type Rows<K> = Tensor<<K as Kernels>::Backend, 2>;
 ///
 /// [`Plain`](crate::Plain) defines what each one computes. Like burn's own operations, they panic
 /// on shapes that do not fit.
-pub trait Kernels: Send + Sync + 'static {
+pub trait Kernels: Clone + Send + Sync + 'static {
     /// The burn backend whose tensors go in and come out.
     type Backend: Backend;
     /// A linear layer, in whatever layout multiplies fastest.
     type Linear: Send + Sync;
     /// The keys and values of one attention layer, for one sequence.
-    type Cache: Send;
+    type Cache: Send + Sync;
 
     /// Where the tensors live.
     fn device(&self) -> Device<Self::Backend>;
 
     /// Prepares a layer from its `[outputs, inputs]` weight and `[outputs]` bias, of any float type.
     fn load_linear(&self, weight: TensorData, bias: Option<TensorData>) -> Self::Linear;
+
+    /// [`load_linear`](Self::load_linear) for a layer of a checkpoint, whose `weight` may not need reading.
+    fn load_layer<E>(
+        &self,
+        _layer: &LayerInfo,
+        weight: impl FnOnce() -> Result<TensorData, E>,
+        bias: Option<TensorData>,
+    ) -> Result<Self::Linear, E> {
+        Ok(self.load_linear(weight()?, bias))
+    }
+
+    /// The precision in use, which is never [`Precision::Auto`].
+    fn precision(&self) -> Precision {
+        Precision::F32
+    }
 
     /// `activation(input · weightᵀ + bias)`.
     fn linear(
@@ -48,13 +65,17 @@ pub trait Kernels: Send + Sync + 'static {
         residual: Rows<Self>,
     ) -> Rows<Self> {
         let hidden = if block.gated {
-            let both = self.linear(input, &block.up, None);
-            let half = both.dims()[1] / 2;
-            block.activation.apply(both.clone().narrow(1, 0, half)) * both.narrow(1, half, half)
+            self.gate(self.linear(input, &block.up, None), block.activation)
         } else {
             self.linear(input, &block.up, Some(block.activation))
         };
         self.linear_onto(hidden, &block.down, residual)
+    }
+
+    /// The activation of each row's first half, times its second half.
+    fn gate(&self, both: Rows<Self>, activation: Activation) -> Rows<Self> {
+        let half = both.dims()[1] / 2;
+        activation.apply(both.clone().narrow(1, 0, half)) * both.narrow(1, half, half)
     }
 
     /// Normalises each row.
@@ -112,8 +133,41 @@ pub trait Kernels: Send + Sync + 'static {
     /// Adds the keys and values to the cache, and lets each token attend to itself and all before it.
     fn attend_causal(&self, qkv: Rows<Self>, cache: &mut Self::Cache) -> Rows<Self>;
 
+    /// A new cache with room for `capacity` tokens, which holds the first `length` of this one.
+    fn copy_cache(&self, cache: &Self::Cache, length: usize, capacity: usize) -> Self::Cache;
+
     /// Forgets all but the cache's first `length` tokens.
     fn truncate(&self, cache: &mut Self::Cache, length: usize);
+}
+
+/// The number format of weights and products.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Precision {
+    /// The fastest that keeps a model's accuracy: [`Int8`](Self::Int8) on a CPU with vector
+    /// instructions for it, [`Bf16`](Self::Bf16) on a GPU, and otherwise [`F32`](Self::F32).
+    #[default]
+    Auto,
+    /// Exact weights and f32 products. On a CPU, weights that come as bf16 stay so, and are widened in registers.
+    F32,
+    /// Weights and the attention cache in bf16, or in f16 on a GPU that lacks it. Sums stay in f32.
+    Bf16,
+    /// Weights of 8.5 bits, and integer products. For the CPU only.
+    Int8,
+    /// As [`Int8`](Self::Int8), with weights of 4.5 bits in all but the sensitive layers.
+    Int4,
+}
+
+/// What [`Kernels::load_layer`] is told of a layer.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct LayerInfo {
+    /// `[outputs, inputs]`.
+    pub shape: [usize; 2],
+    /// Whether it keeps 8 bits where others get 4.
+    pub is_sensitive: bool,
+    /// A path, less its extension, at which rounded weights are kept. It must change when the weights do.
+    pub cache: Option<PathBuf>,
 }
 
 /// How a `qkv` row divides: all the query heads, then the key heads, then the value heads.
@@ -140,7 +194,7 @@ impl Heads {
 }
 
 /// A function applied to each value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activation {
     /// GELU with the error function.
@@ -152,11 +206,36 @@ pub enum Activation {
 }
 
 impl Activation {
-    pub(crate) fn apply<B: Backend>(self, input: Tensor<B, 2>) -> Tensor<B, 2> {
+    /// The function, in plain burn operations.
+    pub fn apply<B: Backend>(self, input: Tensor<B, 2>) -> Tensor<B, 2> {
         match self {
             Self::Gelu => activation::gelu(input),
             Self::GeluTanh => activation::gelu_approximate(input),
             Self::Silu => activation::silu(input),
+        }
+    }
+
+    /// The function's derivative, in plain burn operations.
+    pub fn slope<B: Backend>(self, x: Tensor<B, 2>) -> Tensor<B, 2> {
+        use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+        const ROOT_TWO_OVER_PI: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
+        // The derivative of x · sigmoid(u), given x · u′.
+        let through_sigmoid = |u: Tensor<B, 2>, growth: Tensor<B, 2>| {
+            let sigmoid = activation::sigmoid(u);
+            sigmoid.clone() * (growth * (1.0 - sigmoid) + 1.0)
+        };
+        match self {
+            Self::Silu => through_sigmoid(x.clone(), x),
+            Self::GeluTanh => {
+                let cubic = x.clone() * x.clone().square() * 0.044715;
+                let [u, growth] = [x.clone() + cubic.clone(), x + cubic * 3.0]
+                    .map(|sum| sum * (2.0 * ROOT_TWO_OVER_PI));
+                through_sigmoid(u, growth)
+            }
+            Self::Gelu => {
+                let bell = (x.clone().square() * -0.5).exp() * ROOT_TWO_OVER_PI;
+                ((x.clone() * FRAC_1_SQRT_2).erf() + 1.0 + x * bell) * 0.5
+            }
         }
     }
 }
@@ -214,6 +293,12 @@ impl<B: Backend> Rotation<B> {
     /// From `[tokens, pairs]` angles in radians.
     pub fn new(angles: Tensor<B, 2>) -> Self {
         Self { cos: angles.clone().cos(), sin: angles.sin() }
+    }
+
+    /// The rotation that takes this one's gradient back.
+    #[must_use]
+    pub fn reversed(self) -> Self {
+        Self { cos: self.cos, sin: -self.sin }
     }
 
     /// A rotation that also lengthens each pair.

@@ -2,7 +2,8 @@
 //!
 //! A model is written once, over [`Kernels`]. [`Plain`] runs it in ordinary burn operations on any
 //! backend, and is the differentiable reference. [`Cpu`] runs it on packed weights with the vector
-//! instructions that it finds at run time.
+//! instructions that it finds at run time. With the features `cuda` and `wgpu`, `gpu::Gpu` runs it
+//! on a GPU. [`Backprop`] adds what training needs.
 //!
 //! ```
 //! use burn::tensor::{Tensor, TensorData};
@@ -16,6 +17,7 @@
 //! ```
 
 pub mod autodiff;
+mod backprop;
 pub mod cpu;
 pub mod flex;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
@@ -24,7 +26,10 @@ mod kernels;
 mod plain;
 mod primitive;
 
-pub use cpu::{Cpu, Precision};
-pub use kernels::{Activation, FeedForward, Heads, Kernels, Norm, Rotation, Rows};
+pub use backprop::Backprop;
+pub use cpu::Cpu;
+pub use kernels::{
+    Activation, FeedForward, Heads, Kernels, LayerInfo, Norm, Precision, Rotation, Rows,
+};
 pub use plain::{Plain, PlainCache, PlainLinear};
 pub use primitive::{from_primitive, into_primitive};

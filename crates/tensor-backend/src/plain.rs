@@ -2,7 +2,7 @@ use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
 use burn::tensor::{Device, Tensor, TensorData, s};
 
-use crate::{Activation, Heads, Kernels, Rows};
+use crate::{Activation, Backprop, Heads, Kernels, Rows};
 
 /// [`Kernels`] in ordinary burn operations: the reference for the tuned ones, on any backend.
 #[derive(Clone, Debug, Default)]
@@ -106,10 +106,22 @@ impl<B: Backend> Kernels for Plain<B> {
         attention(queries, cache.rows.clone().narrow(0, 0, cache.length), cache.heads, Some(bias))
     }
 
+    fn copy_cache(&self, cache: &Self::Cache, length: usize, capacity: usize) -> Self::Cache {
+        let mut copy =
+            PlainCache { length: length.min(cache.length), ..self.cache(cache.heads, capacity) };
+        if copy.length > 0 {
+            let kept = cache.rows.clone().narrow(0, 0, copy.length);
+            copy.rows.inplace(|rows| rows.slice_assign(s![..copy.length, ..], kept));
+        }
+        copy
+    }
+
     fn truncate(&self, cache: &mut Self::Cache, length: usize) {
         cache.length = cache.length.min(length);
     }
 }
+
+impl<B: Backend> Backprop for Plain<B> {}
 
 fn split_off_queries<B: Backend>(qkv: Tensor<B, 2>, heads: Heads) -> (Tensor<B, 2>, Tensor<B, 2>) {
     let queries = heads.query * heads.width;

@@ -98,6 +98,11 @@ impl Image {
         self.0.as_raw()
     }
 
+    /// Writes a file, in the format that its extension names.
+    pub fn save(&self, path: impl AsRef<Path>) -> std::io::Result<()> {
+        self.0.save(path).map_err(std::io::Error::other)
+    }
+
     /// A hash of the size and the pixels, to key a cache by content.
     pub fn digest(&self) -> [u8; 32] {
         blake3::Hasher::new()

@@ -25,6 +25,7 @@
 //! ```
 
 mod answer;
+mod concurrent;
 mod error;
 mod image;
 mod model;
@@ -35,6 +36,7 @@ pub use self::image::{Image, ImageError};
 pub use answer::{
     Answer, Figure, Finish, OptionScores, Passage, Seconds, Sources, TokenLogprob, Tokens,
 };
+pub use concurrent::concurrently;
 pub use error::Error;
 pub use model::{Embedder, GenerateOptions, OnText, Reranker, Vlm};
 pub use prompt::{Part, Prompt, option_letter};

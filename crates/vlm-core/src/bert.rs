@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use burn::tensor::Tensor;
+use burn::tensor::{Device, Tensor};
 use serde::Deserialize;
 use tensor_backend::{Kernels, Norm, Rows};
 use tokenizers::Encoding;
@@ -46,13 +46,13 @@ pub(crate) struct Bert<K: Kernels> {
     pub(crate) max_tokens: usize,
     pub(crate) width: usize,
     pub(crate) kernels: K,
-    words: Embedding<K>,
-    positions: Embedding<K>,
+    words: Embedding,
+    positions: Embedding,
     first_position: usize,
     /// BERT's embeddings of a first and a second text.
-    token_types: Option<Embedding<K>>,
+    token_types: Option<Embedding>,
     /// MPNet's bias on attention, by bucket and head.
-    relative_bias: Option<Embedding<K>>,
+    relative_bias: Option<Embedding>,
     norm: Norm<K::Backend>,
     encoder: Encoder<K>,
 }
@@ -105,13 +105,16 @@ impl<K: Kernels> Bert<K> {
             .iter()
             .flat_map(|&length| (0..length).map(|index| (self.first_position + index) as u32))
             .collect();
+        let device = self.kernels.device();
+        let look_up = |table: &Embedding, ids: &[u32]| table.look_up::<K::Backend>(ids, &device);
         let mut state =
-            self.words.look_up(&joined(Encoding::get_ids)) + self.positions.look_up(&positions);
+            look_up(&self.words, &joined(Encoding::get_ids)) + look_up(&self.positions, &positions);
         if let Some(token_types) = &self.token_types {
-            state = state + token_types.look_up(&joined(Encoding::get_type_ids));
+            state = state + look_up(token_types, &joined(Encoding::get_type_ids));
         }
         let longest = lengths.iter().copied().max().unwrap_or_default();
-        let bias = self.relative_bias.as_ref().map(|table| relative_bias(table, longest));
+        let bias =
+            self.relative_bias.as_ref().map(|table| relative_bias::<K>(table, longest, &device));
         self.encoder.forward(
             &self.kernels,
             self.kernels.norm(state, &self.norm),
@@ -133,11 +136,15 @@ pub(crate) fn batches(sequences: &[Encoding]) -> impl Iterator<Item = &[Encoding
 }
 
 /// `[heads, length, length]`.
-fn relative_bias<K: Kernels>(table: &Embedding<K>, length: usize) -> Tensor<K::Backend, 3> {
+fn relative_bias<K: Kernels>(
+    table: &Embedding,
+    length: usize,
+    device: &Device<K::Backend>,
+) -> Tensor<K::Backend, 3> {
     let buckets: Vec<u32> = (0..length)
         .flat_map(|query| (0..length).map(move |key| bucket(query, key) as u32))
         .collect();
-    let by_head = table.look_up(&buckets).transpose();
+    let by_head = table.look_up(&buckets, device).transpose();
     let [heads, _] = by_head.dims();
     by_head.reshape([heads, length, length])
 }

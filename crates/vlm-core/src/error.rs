@@ -39,6 +39,30 @@ pub enum LoadError {
         /// What is wrong with it.
         reason: String,
     },
+    /// An adapter was made for another model.
+    #[error("the adapter {} was trained on {trained_on}, and {model} has other weights", adapter.display())]
+    ForeignAdapter {
+        /// The adapter's folder.
+        adapter: PathBuf,
+        /// The model that it records.
+        trained_on: String,
+        /// The model that it was given.
+        model: String,
+    },
+    /// The device that was asked for cannot run the model.
+    #[error("{reason}")]
+    Device {
+        /// Which device, and why not.
+        reason: String,
+    },
+    /// A file or a folder could not be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Unwritable {
+        /// The file or the folder.
+        path: PathBuf,
+        /// What the system said.
+        cause: std::io::Error,
+    },
     /// The checkpoint is of a kind that this crate does not run.
     #[error("the model {model} has the unsupported architecture `{found}`; supported: {supported}")]
     UnsupportedArchitecture {
@@ -52,6 +76,10 @@ pub enum LoadError {
 }
 
 impl LoadError {
+    pub(crate) fn device(reason: impl Display) -> Self {
+        Self::Device { reason: reason.to_string() }
+    }
+
     pub(crate) fn bad_file(path: &Path, reason: impl Display) -> Self {
         Self::BadFile { path: path.to_owned(), reason: reason.to_string() }
     }

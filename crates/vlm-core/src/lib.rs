@@ -13,13 +13,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Work is spread over the current rayon pool.
+//! Work is spread over the current rayon pool. The features `cuda` and `wgpu` add the GPUs.
 
+mod adapter;
+mod anchors;
+mod answering;
 mod bert;
+mod cache;
 mod checkpoint;
+mod device;
 mod embedder;
 mod error;
 mod families;
+mod front;
+mod fusion;
 mod generation;
 mod media;
 mod network;
@@ -27,8 +34,15 @@ mod nn;
 mod options;
 mod pixels;
 mod reranker;
+mod sight;
+mod transcript;
+#[doc(hidden)]
+pub mod tuning;
 mod vlm;
 
+pub use adapter::Adapter;
+pub use cache::cache_folder;
+pub use device::Device;
 pub use embedder::LocalEmbedder;
 pub use error::LoadError;
 pub use options::{Detail, Download, LoadOptions};

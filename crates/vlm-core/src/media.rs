@@ -51,7 +51,7 @@ pub(crate) enum Mark {
     Features(usize),
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Grid {
     pub(crate) size: Size,
     /// How far the position in time moves from one layer of features to the next.

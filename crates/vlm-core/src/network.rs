@@ -1,142 +1,198 @@
-//! A vision tower joined to the decoder: tokens and media in, logits out.
+//! The tower joined to the decoder: tokens and media in, logits out.
+//!
+//! Requests that run at the same time share the work. A new picture is encoded and read by one of
+//! them alone, which keeps every core busy. All else goes through the decoder in batches.
 
-use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 
-use burn::tensor::{Tensor, s};
+use caf_attention::CafBackend;
 use tensor_backend::{Kernels, Rows};
-use vlm_api::{Error, Image, Video};
+use vlm_api::{Error, Image};
 
-use crate::generation::{Sequence, Tokenised};
-use crate::media::{Clip, Markup, Medium};
-use crate::nn::{Decoder, Positions};
+use crate::checkpoint::Checkpoint;
+use crate::front::Front;
+use crate::fusion::{Fusion, most_features};
+use crate::generation::{Batcher, Next, Prefix, Prefixes, Sequence, Tokenised, may_wait};
+use crate::media::Medium;
+use crate::nn::{Decoder, DecoderState, Projector, Step};
+use crate::sight::Memory;
+use crate::transcript::Transcript;
+use crate::{LoadError, LoadOptions, anchors};
 
-/// How many values of features are kept for further questions: 32 MiB.
-const REMEMBERED_VALUES: usize = 8 << 20;
+/// A step with more tokens gains nothing from a batch.
+const MOST_BATCHED_TOKENS: usize = 160;
 
-/// What a model family adds to the shared decoder.
-pub(crate) trait Vision<K: Kernels>: Send + Sync {
-    /// The frames that the model takes of a video: no more than its limit, in rising order.
-    fn sample(&self, video: &Video) -> Vec<usize>;
-
-    fn picture_markup(&self, image: &Image, alone: bool) -> Markup;
-
-    /// `[placeholders, decoder width]`.
-    fn picture_features(&self, kernels: &K, image: &Image, alone: bool) -> Rows<K>;
-
-    fn clip_markup(&self, clip: &Clip) -> Markup;
-
-    /// How many frames are encoded together. The last group repeats its last frame.
-    fn frames_a_group(&self) -> usize {
-        1
-    }
-
-    /// The features of one group of the clip's frames.
-    fn frame_features(&self, kernels: &K, frames: &[Image], clip: &Clip) -> Rows<K>;
-
-    /// Features that follow a clip's last frame.
-    fn clip_ending(&self) -> Option<Rows<K>> {
-        None
-    }
-}
-
-/// All that some features depend on.
-#[derive(PartialEq)]
-enum Key {
-    Picture { digest: [u8; 32], alone: bool },
-    Frames { digests: Vec<[u8; 32]>, clip_size: (usize, usize), clip_frames: usize },
-}
+/// A sequence's state after a step, and what follows each of the wanted tokens.
+type Stepped<K> = (DecoderState<K>, Vec<Next>);
 
 pub(crate) struct Network<K: Kernels> {
-    kernels: K,
-    pub(crate) vision: Box<dyn Vision<K>>,
+    pub(crate) front: Front<K>,
     pub(crate) decoder: Decoder<K>,
-    /// The most recently used last.
-    remembered: Mutex<VecDeque<(Key, Rows<K>)>>,
+    /// Each step comes with whether it wants all its logits.
+    pub(crate) batcher: Batcher<(Step<K>, bool), Stepped<K>>,
+    pub(crate) prefixes: Prefixes<K>,
+    projector: Projector<K>,
+    features: Memory<K>,
+    /// Held while a request finds out whether its pictures are new, and reads them if so.
+    looking: Mutex<()>,
+}
+
+/// A network, with the fusion layer of its adapter.
+pub(crate) struct RoadMind<K: Kernels<Backend: CafBackend>> {
+    pub(crate) network: Network<K>,
+    fusion: Option<Fusion<K::Backend>>,
+    most_features: usize,
 }
 
 impl<K: Kernels> Network<K> {
-    pub(crate) fn new(kernels: K, vision: Box<dyn Vision<K>>, decoder: Decoder<K>) -> Self {
-        Self { kernels, vision, decoder, remembered: Mutex::default() }
-    }
-
-    pub(crate) fn markup(&self, medium: &Medium) -> Markup {
-        match medium {
-            Medium::Picture { image, alone } => self.vision.picture_markup(image, *alone),
-            Medium::Clip(clip) => self.vision.clip_markup(clip),
+    /// Runs a step, together with those of other requests if it is short.
+    pub(crate) fn step(&self, step: Step<K>, wants_logits: bool) -> Stepped<K> {
+        if step.tokens() > MOST_BATCHED_TOKENS {
+            let _held = self.batcher.hold();
+            return self.run(vec![(step, wants_logits)]).remove(0);
         }
+        self.batcher.submit((step, wants_logits), |steps| self.run(steps))
     }
 
-    /// Reads a prompt, and leaves room for `more` tokens.
-    pub(crate) fn read(&self, prompt: &Tokenised, more: usize) -> Result<Sequence<'_, K>, Error> {
-        on_pool(|| {
-            let mut embeddings = self.decoder.embedding.look_up(&prompt.tokens);
-            let mut positions = Positions::default();
-            for placed in &prompt.media {
-                let (features, mut used) = (self.features(&placed.medium)?, 0);
-                for span in &placed.spans {
-                    let rows = features.clone().narrow(0, used, span.len());
-                    embeddings = embeddings.slice_assign(s![span.clone(), ..], rows);
-                    used += span.len();
-                    if let Some(grid) = placed.grid {
-                        positions.place(span.clone(), grid);
-                    }
-                }
+    fn run(&self, steps: Vec<(Step<K>, bool)>) -> Vec<Stepped<K>> {
+        let (mut steps, wishes): (Vec<_>, Vec<bool>) = steps.into_iter().unzip();
+        let mut next = on_pool(|| {
+            let logits = self.decoder.forward(&mut steps);
+            if !wishes.contains(&true) {
+                return logits
+                    .argmax(1)
+                    .into_data()
+                    .iter()
+                    .map(Next::Likeliest)
+                    .collect::<Vec<_>>();
             }
-            let state = self.decoder.start(&self.kernels, positions, prompt.tokens.len(), more);
-            Ok(Sequence::start(
-                &self.kernels,
-                &self.decoder,
-                state,
-                &prompt.tokens,
-                embeddings,
-                more,
-            ))
+            let logits = logits.into_data().convert::<f32>();
+            let rows =
+                logits.as_slice().expect("the logits are f32").chunks(self.decoder.spec.vocabulary);
+            rows.map(|row| Next::Logits(row.to_vec())).collect()
         })
+        .into_iter();
+        steps
+            .into_iter()
+            .map(|step| (step.state, next.by_ref().take(step.wanted).collect()))
+            .collect()
     }
 
-    fn features(&self, medium: &Medium) -> Result<Rows<K>, Error> {
-        let clip = match *medium {
-            Medium::Picture { image, alone } => {
-                let key = Key::Picture { digest: image.digest(), alone };
-                return Ok(self
-                    .remember(key, || self.vision.picture_features(&self.kernels, image, alone)));
-            }
-            Medium::Clip(ref clip) => clip,
+    /// The prompt, and each of its pieces' projected features.
+    fn see(&self, prompt: &Tokenised) -> Result<(Transcript, Vec<Rows<K>>), Error> {
+        let mut projected = Vec::new();
+        let transcript = self.front.transcribe(prompt, |piece, encode| {
+            let project = || Ok(self.projector.forward(&self.front.kernels, encode()?));
+            projected.push(self.features.recall(piece, project)?);
+            Ok(())
+        })?;
+        Ok((transcript, projected))
+    }
+}
+
+impl<K: Kernels<Backend: CafBackend>> RoadMind<K> {
+    pub(crate) fn load(
+        checkpoint: &Checkpoint,
+        kernels: K,
+        options: &LoadOptions,
+    ) -> Result<Self, LoadError> {
+        let (front, decoder, source) = Front::load(checkpoint, kernels, options)?;
+        let (root, adapter) = (source.root(&front.kernels), options.adapter.as_ref());
+        let fusion =
+            adapter.map(|adapter| Fusion::load(adapter, decoder.width, &front.kernels.device()));
+        let network = Network {
+            projector: Projector::load(&root, front.vision.projector())?,
+            decoder: Decoder::load(&root, decoder)?,
+            front,
+            batcher: Batcher::new(),
+            prefixes: Prefixes::new(),
+            features: Memory::new(),
+            looking: Mutex::default(),
         };
-        let (mut frames, mut features, size) =
-            (clip.frames(), Vec::new(), self.vision.frames_a_group());
-        for _ in clip.indices.chunks(size) {
-            let mut group = frames.by_ref().take(size).collect::<Result<Vec<_>, _>>()?;
-            group.resize(size, group[group.len() - 1].clone());
-            let digests = group.iter().map(Image::digest).collect();
-            let key =
-                Key::Frames { digests, clip_size: clip.size(), clip_frames: clip.indices.len() };
-            features.push(
-                self.remember(key, || self.vision.frame_features(&self.kernels, &group, clip)),
-            );
-        }
-        features.extend(self.vision.clip_ending());
-        Ok(Tensor::cat(features, 0))
+        let most_features =
+            adapter.and_then(|adapter| adapter.fusion()).map_or(usize::MAX, most_features);
+        Ok(Self { network, fusion: fusion.transpose()?.flatten(), most_features })
     }
 
-    fn remember(&self, key: Key, compute: impl FnOnce() -> Rows<K>) -> Rows<K> {
-        let remembered = || self.remembered.lock().unwrap_or_else(PoisonError::into_inner);
-        let known = remembered()
-            .iter()
-            .find(|(known, _)| *known == key)
-            .map(|(_, features)| features.clone());
-        let features = known.unwrap_or_else(compute);
+    /// Reads a prompt, leaves room for `more` tokens, and gives the logits of the first.
+    pub(crate) fn read(
+        &self,
+        prompt: &Tokenised,
+        more: usize,
+    ) -> Result<(Sequence<'_, K>, Vec<f32>), Error> {
+        let (network, fusion) = (&self.network, self.fusion.as_ref());
+        let mut alone = (!prompt.media.is_empty() && may_wait()).then(|| {
+            (network.batcher.hold(), network.looking.lock().unwrap_or_else(PoisonError::into_inner))
+        });
+        let (transcript, embeddings) = on_pool(|| {
+            let (transcript, projected) = self.see(prompt)?;
+            let (text, row_end) =
+                (network.decoder.embed(&transcript.tokens), network.front.vision.row_end());
+            let embeddings = transcript.embed(text, projected, row_end.as_ref(), fusion);
+            Ok::<_, Error>((transcript, embeddings))
+        })?;
 
-        let mut remembered = remembered();
-        remembered.retain(|(known, _)| *known != key);
-        remembered.push_back((key, features.clone()));
-        let size = |(_, features): &(Key, Rows<K>)| features.shape().num_elements();
-        while remembered.len() > 1 && remembered.iter().map(size).sum::<usize>() > REMEMBERED_VALUES
-        {
-            remembered.pop_front();
+        // A fusion layer makes the start of a prompt depend on its end.
+        let marks = if fusion.is_some() { Vec::new() } else { transcript.marks() };
+        let (positions, length) =
+            (transcript.positions(fusion.is_some_and(Fusion::replaces)), embeddings.dims()[0]);
+        let is_stretched = network.decoder.spec.is_stretched(&positions);
+        let earlier = network.prefixes.longest(&marks, is_stretched);
+        let state = network.decoder.start(
+            positions.clone(),
+            length + more,
+            earlier.as_ref().map(|(prefix, shared)| (&prefix.state, *shared)),
+        );
+        if fusion.is_some() || state.length >= transcript.media_end() {
+            alone = None;
         }
-        features
+
+        let step = Step { embeddings: embeddings.slice(state.length..), state, wanted: 1 };
+        let (state, mut next) = if alone.is_some() {
+            network.run(vec![(step, true)]).remove(0)
+        } else {
+            network.step(step, true)
+        };
+        if alone.is_some() && network.batcher.members() > 1 {
+            let copy = network.decoder.start(positions, length, Some((&state, length)));
+            network.prefixes.keep(Prefix { marks: marks.clone(), is_stretched, state: copy });
+        }
+        let Some(Next::Logits(logits)) = next.pop() else { unreachable!("the logits were wanted") };
+        Ok((
+            Sequence::new(network, Prefix { marks, is_stretched, state }, transcript.tokens, more),
+            logits,
+        ))
+    }
+
+    /// The prompt's first picture, lit where the question anchors.
+    pub(crate) fn anchors(&self, prompt: &Tokenised) -> Result<Image, Error> {
+        let fusion = self.fusion.as_ref().ok_or_else(|| {
+            Error::invalid("anchors need an adapter that was trained with a fusion layer")
+        })?;
+        let Some(&Medium::Picture { image, alone }) =
+            prompt.media.first().map(|placed| &placed.medium)
+        else {
+            return Err(Error::invalid("anchors need a picture, ahead of any clip"));
+        };
+        let (transcript, projected) = on_pool(|| self.see(prompt))?;
+        let vision = &self.network.front.vision;
+        let (_, words) = transcript.words(&self.network.decoder.embed(&transcript.tokens));
+        let weights = fusion
+            .anchors(words, transcript.arrange(projected, vision.row_end().as_ref()))
+            .map_err(Error::other)?;
+        Ok(anchors::draw(image, &vision.overview(image, alone), &weights))
+    }
+
+    fn see(&self, prompt: &Tokenised) -> Result<(Transcript, Vec<Rows<K>>), Error> {
+        let features: usize =
+            prompt.media.iter().flat_map(|placed| &placed.spans).map(|span| span.len()).sum();
+        if features > self.most_features {
+            let most = self.most_features;
+            return Err(Error::invalid(format!(
+                "the pictures have {features} features, and the adapter's Linformer takes {most}"
+            )));
+        }
+        self.network.see(prompt)
     }
 }
 

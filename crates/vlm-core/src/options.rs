@@ -1,8 +1,11 @@
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::Precision;
+use serde::{Deserialize, Serialize};
+
 use crate::pixels::Size;
+use crate::{Adapter, Device, Precision};
 
 /// How a model is loaded.
 ///
@@ -15,17 +18,28 @@ use crate::pixels::Size;
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct LoadOptions {
-    /// The number format of a vision-language model or a reranker. Embedders always run in f32, so that their
-    /// vectors compare across machines.
+    /// The number format of a vision-language model. A reranker runs in f32 or bf16. Embedders always
+    /// run in f32, so that their vectors compare across machines.
     pub precision: Precision,
     /// How finely pictures are seen.
     pub detail: Detail,
+    /// Where a vision-language model runs. Embedders and rerankers run on the CPU.
+    pub device: Device,
+    /// Changes to the model's weights. With [`Detail::Auto`], it brings the detail that it was trained at.
+    pub adapter: Option<Adapter>,
+    /// A folder that keeps what the vision encoder makes of each picture, for later runs.
+    pub feature_cache: Option<PathBuf>,
     pub(crate) on_download: Option<OnDownload>,
 }
 
 pub(crate) type OnDownload = Arc<dyn Fn(Download) + Send + Sync>;
 
 impl LoadOptions {
+    pub(crate) fn chosen_detail(&self) -> Detail {
+        let trained_at = self.adapter.as_ref().and_then(Adapter::detail);
+        trained_at.filter(|_| self.detail == Detail::Auto).unwrap_or(self.detail)
+    }
+
     /// Calls `report` as each file downloads.
     pub fn on_download(self, report: impl Fn(Download) + Send + Sync + 'static) -> Self {
         Self { on_download: Some(Arc::new(report)), ..self }
@@ -38,12 +52,16 @@ impl fmt::Debug for LoadOptions {
             .debug_struct("LoadOptions")
             .field("precision", &self.precision)
             .field("detail", &self.detail)
+            .field("device", &self.device)
+            .field("adapter", &self.adapter)
+            .field("feature_cache", &self.feature_cache)
             .finish_non_exhaustive()
     }
 }
 
 /// How many tiles a picture is cut into. Time grows with their number.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Detail {
     /// The least of the three levels that keeps two thirds of the picture's longest edge.

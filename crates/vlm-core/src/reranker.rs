@@ -41,7 +41,8 @@ impl LocalReranker {
         struct Config {
             type_vocab_size: usize,
         }
-        let (checkpoint, cpu) = (Checkpoint::open(name, options)?, Cpu::new(options.precision));
+        let (checkpoint, cpu) =
+            (Checkpoint::open(name, options)?, Cpu::with_floats(options.precision));
         match checkpoint.architecture()?.as_str() {
             "bert" if checkpoint.json::<Config>("config.json")?.type_vocab_size >= 2 => {}
             other => {

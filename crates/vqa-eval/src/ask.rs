@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 
 use datasets::{Kind, Sample};
-use vlm_api::{Prompt, Video, Vlm, option_letter};
+use vlm_api::{Part, Prompt, Vlm, option_letter};
 use vqa_metrics::read_letters;
 
 use crate::dataset::picture_file_bytes;
-use crate::visit::{Pictures, outlined};
+use crate::visit::Pictures;
 use crate::{ChoiceSource, Error, Prediction, RunOptions};
 
 /// Fails only where every other sample would fail too.
@@ -36,21 +36,19 @@ pub(crate) fn predict(
 }
 
 fn prompt(sample: &Sample, pictures: &Pictures, options: &RunOptions) -> Result<Prompt, String> {
-    let mut images = pictures.decode()?;
-    if let Some(first) = images.first_mut() {
-        *first = outlined(first, &sample.regions);
-    }
-    let mut question = sample.full_question();
+    let mut sample = match options.with_reasoning {
+        true => sample.with_reasoning().ok_or("it has no teacher's reasoning")?,
+        false => sample.clone(),
+    };
     if let (Kind::Open, Some(instruction)) = (sample.kind(), &options.open_instruction) {
-        question = format!("{question}\n{instruction}");
+        sample.question = format!("{}\n{instruction}", sample.question);
     }
-    let mut prompt = images.into_iter().fold(Prompt::new(), Prompt::image);
-    if let Some(path) = &sample.video {
-        let video = Video::open(path).map_err(|error| error.to_string())?;
-        prompt = prompt.video(video.at_most(options.frames.unwrap_or(usize::MAX)));
+    let mut prompt = sample.prompt_with(pictures.decode()?).map_err(|error| error.to_string())?;
+    for part in &mut prompt.parts {
+        if let (Part::Video(video), Some(frames)) = (part, options.frames) {
+            *video = video.clone().at_most(frames);
+        }
     }
-    let mut prompt = prompt.text(question).with_options(&sample.options);
-    prompt.multiple = sample.kind() == Kind::MultipleChoice;
     Ok(prompt)
 }
 

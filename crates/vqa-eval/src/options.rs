@@ -20,6 +20,8 @@ pub struct RunOptions {
     pub rotate: bool,
     /// A line added to every open question, such as "Answer with one word."
     pub open_instruction: Option<String>,
+    /// Put the teacher's reasoning after each question. A sample without any fails.
+    pub with_reasoning: bool,
     /// The most frames that the model takes of a video.
     pub frames: Option<usize>,
     /// Whatever else changes the model's answers and is not in its name, such as its precision.
@@ -39,6 +41,7 @@ impl Default for RunOptions {
             choice_source: ChoiceSource::Reply,
             rotate: false,
             open_instruction: None,
+            with_reasoning: false,
             frames: None,
             model_settings: BTreeMap::new(),
             limit: None,

@@ -57,7 +57,7 @@ impl<'a> Run<'a> {
         visit(
             dataset,
             &rows,
-            options.concurrency.get(),
+            options.concurrency,
             |row, pictures| ask::predict(model, &dataset.samples[row], pictures, options),
             |row, prediction| {
                 let prediction = prediction?;

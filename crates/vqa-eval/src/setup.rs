@@ -64,6 +64,7 @@ impl Setup {
             ("choices_from", json!(options.choice_source)),
             ("frames", json!(options.frames)),
             ("rotate", json!(options.rotate)),
+            ("reasoning", json!(options.with_reasoning.then_some(true))),
             ("open_instruction", json!(options.open_instruction)),
         ];
         let of_model = options.model_settings.iter().map(|(name, text)| (&name[..], json!(text)));

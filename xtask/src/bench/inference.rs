@@ -1,4 +1,4 @@
-//! `roadvqa ask` beside transformers.
+//! `roadvqa ask` beside transformers and llama.cpp.
 //!
 //! We start a new process for each run. transformers is warmed up first, and is tried at both
 //! precisions; each measure is compared at the one at which transformers does better.
@@ -10,24 +10,30 @@ use serde::Deserialize;
 use xshell::{Shell, cmd};
 
 use super::process::{build, measure};
-use super::{Comparison, median};
+use super::llama_cpp::Case;
+use super::{Comparison, median, short};
 use crate::python;
 
 const PEER: &str = "transformers";
-const QUESTION: &str = "Describe this picture in as much detail as you can.";
-const TOKENS: &str = "64";
+pub(super) const QUESTION: &str = "Describe this picture in as much detail as you can.";
+pub(super) const TOKENS: &str = "64";
 
-/// First token, decoding and memory, beside transformers
+const PEERS: [&str; 2] = [PEER, "llama.cpp"];
+
+/// First token, decoding, memory and throughput, beside transformers and llama.cpp
 #[derive(clap::Args)]
 pub(super) struct Args {
+    /// The peers to run
+    #[arg(long = "peer", default_values = PEERS, value_parser = PEERS)]
+    peers: Vec<String>,
     /// The checkpoints to run
     #[arg(long = "model", default_values = ["HuggingFaceTB/SmolVLM-256M-Instruct", "HuggingFaceTB/SmolVLM-500M-Instruct"])]
     models: Vec<String>,
     /// The levels of detail to run
     #[arg(long = "detail", default_values = ["low", "high"], value_parser = ["low", "medium", "high"])]
     details: Vec<String>,
-    /// The precisions to try
-    #[arg(long = "precision", default_values = ["bf16", "f32"], value_parser = ["bf16", "f32"])]
+    /// The precisions to try [default: bf16 and f32 beside transformers, int8 and int4 beside llama.cpp]
+    #[arg(long = "precision", value_parser = ["bf16", "f32", "int8", "int4"])]
     precisions: Vec<String>,
     /// The picture [default: the README's]
     #[arg(long)]
@@ -48,22 +54,28 @@ pub(super) struct Args {
 
 /// The part of `ask --json` that is timed. The peer's script prints the same.
 #[derive(Deserialize)]
-struct Run {
-    tokens: Tokens,
-    seconds: Seconds,
+pub(super) struct Run {
+    pub(super) tokens: Tokens,
+    pub(super) seconds: Seconds,
 }
 
 #[derive(Deserialize)]
-struct Tokens {
-    prompt: usize,
+pub(super) struct Tokens {
+    pub(super) prompt: usize,
     generated: usize,
 }
 
 #[derive(Deserialize)]
-struct Seconds {
-    load: f64,
-    first_token: f64,
+pub(super) struct Seconds {
+    pub(super) load: f64,
+    pub(super) first_token: f64,
     decode: f64,
+}
+
+impl Run {
+    pub(super) fn tokens_a_second(&self) -> f64 {
+        (self.tokens.generated - 1) as f64 / self.seconds.decode
+    }
 }
 
 fn first_token(runs: &[Run]) -> f64 {
@@ -71,21 +83,48 @@ fn first_token(runs: &[Run]) -> f64 {
 }
 
 fn tokens_a_second(runs: &[Run]) -> f64 {
-    median(runs.iter().map(|run| (run.tokens.generated - 1) as f64 / run.seconds.decode))
+    median(runs.iter().map(Run::tokens_a_second))
 }
 
 impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
-        let programs = (build(shell, "roadvqa")?, python::with(shell, "torch")?);
+        let (roadvqa, mut comparisons) = (build(shell, "roadvqa")?, Vec::new());
+        if self.peers.iter().any(|peer| peer == PEER) {
+            comparisons.extend(self.beside_transformers(shell, &(roadvqa.clone(), python::with(shell, "torch")?))?);
+        }
+        if self.peers.iter().any(|peer| peer != PEER) && self.video.is_none() {
+            let (python, image, threads) = (&python::with(shell, "llama")?, &self.file()?, &self.threads()?);
+            for (model, detail) in self.models.iter().flat_map(|model| self.details.iter().map(move |detail| (model, detail))) {
+                for precision in self.precisions_or(["int8", "int4"]) {
+                    let flags = ["--model", model, "--detail", detail, "--precision", precision, "--threads", threads];
+                    let case = Case { roadvqa: &roadvqa, python, image, name: format!("{}, {detail}, {precision}", short(model)), flags };
+                    comparisons.extend(case.compare(shell, self.runs, detail == "low")?);
+                }
+            }
+        }
+        Ok(comparisons)
+    }
+
+    fn precisions_or(&self, defaults: [&'static str; 2]) -> Vec<&str> {
+        if self.precisions.is_empty() { defaults.into() } else { self.precisions.iter().map(String::as_str).collect() }
+    }
+
+    fn file(&self) -> std::io::Result<PathBuf> {
+        self.video.as_ref().or(self.image.as_ref()).map_or(Ok("examples/assets/road.png".into()), std::path::absolute)
+    }
+
+    fn threads(&self) -> std::io::Result<String> {
+        Ok(self.threads.map_or(std::thread::available_parallelism().map(usize::from), Ok)?.to_string())
+    }
+
+    fn beside_transformers(&self, shell: &Shell, programs: &(PathBuf, PathBuf)) -> anyhow::Result<Vec<Comparison>> {
         let mut comparisons = Vec::new();
         for model in &self.models {
             for detail in &self.details {
-                let tries = self
-                    .precisions
-                    .iter()
-                    .map(|precision| self.compare(shell, &programs, model, detail, precision));
+                let floats = self.precisions_or(["bf16", "f32"]).into_iter().filter(|precision| !precision.starts_with("int"));
+                let tries = floats.map(|precision| self.compare(shell, programs, model, detail, precision));
                 let mut tries = tries.collect::<anyhow::Result<Vec<_>>>()?.into_iter();
-                let mut best = tries.next().context("no precision was given")?;
+                let mut best = tries.next().context("transformers needs --precision bf16 or f32")?;
                 for comparisons in tries {
                     for (best, other) in best.iter_mut().zip(comparisons) {
                         if (other.theirs > best.theirs) == (other.measure == "decode") {
@@ -108,12 +147,7 @@ impl Args {
         precision: &str,
     ) -> anyhow::Result<[Comparison; 3]> {
         let medium = if self.video.is_some() { "--video" } else { "--image" };
-        let file = self.video.as_ref().or(self.image.as_ref());
-        let file = file.map_or(Ok("examples/assets/road.png".into()), std::path::absolute)?;
-        let threads = self
-            .threads
-            .map_or(std::thread::available_parallelism().map(usize::from), Ok)?
-            .to_string();
+        let (file, threads) = (self.file()?, self.threads()?);
         let flags = [
             "--model",
             model,
@@ -149,7 +183,7 @@ impl Args {
 
         let case = format!(
             "{}, {detail} ({prompt} tokens), {precision}",
-            model.rsplit('/').next().unwrap_or(model)
+            short(model)
         );
         eprintln!("{case}: we load in {:.2} s", median(ours.iter().map(|run| run.seconds.load)));
         Ok([

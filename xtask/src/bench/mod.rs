@@ -2,9 +2,11 @@
 
 mod inference;
 mod kernels;
+mod llama_cpp;
 mod metrics;
 mod process;
 mod retrieval;
+mod training;
 
 use serde::Serialize;
 use xshell::Shell;
@@ -24,6 +26,7 @@ enum Suite {
     Kernels(kernels::Args),
     Metrics(metrics::Args),
     Retrieval(retrieval::Args),
+    Training(training::Args),
 }
 
 /// One measure of one case, for us and for a peer.
@@ -37,6 +40,34 @@ struct Comparison {
     /// Above 1 when we are better.
     ratio: f64,
     unit: &'static str,
+    /// The least and the greatest ratio among runs that were taken in turns.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    spread: Option<[f64; 2]>,
+}
+
+/// Our figure and the peer's, from each of several turns.
+#[derive(Default)]
+struct Samples(Vec<(f64, f64)>);
+
+impl Samples {
+    fn push(&mut self, ours: f64, theirs: f64) {
+        self.0.push((ours, theirs));
+    }
+
+    fn cost(&self, measure: &'static str, case: &str, peer: &'static str, unit: &'static str) -> Comparison {
+        self.compare(|ours, theirs| Comparison::cost(measure, case.into(), peer, ours, theirs, unit))
+    }
+
+    fn rate(&self, measure: &'static str, case: &str, peer: &'static str, unit: &'static str) -> Comparison {
+        self.compare(|ours, theirs| Comparison::rate(measure, case.into(), peer, ours, theirs, unit))
+    }
+
+    fn compare(&self, compare: impl Fn(f64, f64) -> Comparison) -> Comparison {
+        let ratios = || self.0.iter().map(|&(ours, theirs)| compare(ours, theirs).ratio);
+        let spread = Some([ratios().fold(f64::INFINITY, f64::min), ratios().fold(0.0, f64::max)]);
+        let (ours, theirs): (Vec<_>, Vec<_>) = self.0.iter().copied().unzip();
+        Comparison { spread, ..compare(median(ours), median(theirs)) }
+    }
 }
 
 impl Comparison {
@@ -49,7 +80,7 @@ impl Comparison {
         theirs: f64,
         unit: &'static str,
     ) -> Self {
-        Self { measure, case, peer, ours, theirs, ratio: theirs / ours, unit }
+        Self { measure, case, peer, ours, theirs, ratio: theirs / ours, unit, spread: None }
     }
 
     /// Compares rates, of which more is better.
@@ -61,7 +92,7 @@ impl Comparison {
         theirs: f64,
         unit: &'static str,
     ) -> Self {
-        Self { measure, case, peer, ours, theirs, ratio: ours / theirs, unit }
+        Self { measure, case, peer, ours, theirs, ratio: ours / theirs, unit, spread: None }
     }
 }
 
@@ -70,6 +101,7 @@ impl Args {
         let comparisons = match self.suite {
             Suite::Inference(args) => args.run(shell)?,
             Suite::Kernels(args) => args.run(shell)?,
+            Suite::Training(args) => args.run(shell)?,
             Suite::Metrics(args) => args.run(shell)?,
             Suite::Retrieval(args) => args.run(shell)?,
         };
@@ -82,9 +114,10 @@ impl Args {
             if self.json {
                 println!("{}", serde_json::to_string(&comparison)?);
             } else {
-                let Comparison { measure, case, peer, ours, theirs, ratio, unit } = comparison;
+                let Comparison { measure, case, peer, ours, theirs, ratio, unit, spread } = comparison;
+let spread = spread.map(|[least, most]| format!(" ({least:.2} to {most:.2})")).unwrap_or_default();
                 println!(
-                    "| {measure} | {case} | {peer} | {} {unit} | {} {unit} | {ratio:.2} |",
+                    "| {measure} | {case} | {peer} | {} {unit} | {} {unit} | {ratio:.2}{spread} |",
                     rounded(ours),
                     rounded(theirs)
                 );
@@ -97,6 +130,11 @@ impl Args {
 /// With three significant digits, or all those before the point.
 fn rounded(value: f64) -> String {
     format!("{value:.*}", (2.0 - value.log10().floor()).clamp(0.0, 6.0) as usize)
+}
+
+/// A model's name without its publisher or its folders.
+fn short(model: &str) -> &str {
+    model.rsplit('/').next().unwrap_or(model)
 }
 
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {

@@ -10,8 +10,8 @@ use burn::backend::Flex;
 use burn::backend::flex::FlexTensor;
 use burn::tensor::{DType, TensorMetadata};
 use ndarray::parallel::prelude::*;
-use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
-use tensor_backend::cpu::{Recycled, matmul};
+use ndarray::{ArrayView2, ArrayViewMut2, s};
+use tensor_backend::cpu::{Recycled, parallel_matmul};
 use tensor_backend::flex;
 
 use self::position::Position;
@@ -88,18 +88,4 @@ fn for_each_chunk(
         parallel_matmul(hidden, head.t(), logits.view_mut(), false);
         visit(tokens, head.view(), logits);
     }
-}
-
-/// [`matmul`], with the output's columns shared among the threads.
-fn parallel_matmul(
-    lhs: ArrayView2<f32>,
-    rhs: ArrayView2<f32>,
-    mut out: ArrayViewMut2<f32>,
-    accumulate: bool,
-) {
-    const COLUMNS: usize = 64;
-    let parts = out.axis_chunks_iter_mut(Axis(1), COLUMNS).into_par_iter();
-    parts.zip(rhs.axis_chunks_iter(Axis(1), COLUMNS)).for_each(|(out, rhs)| {
-        matmul(lhs, rhs, out, accumulate);
-    });
 }

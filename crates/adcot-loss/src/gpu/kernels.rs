@@ -4,7 +4,7 @@
 #![allow(unreachable_pub)]
 
 use cubecl::prelude::*;
-use tensor_backend::gpu::{UNITS, coordinates, element_count, locate, read, write};
+use tensor_backend::gpu::{UNITS, across_cube, coordinates, element_count, locate, read, write};
 
 use crate::backend::EMPTY;
 use crate::backend::column::{COUNT, CROSS, MASS, REST};
@@ -165,28 +165,4 @@ fn is_listed_here(logits: &Tensor<f32>, listed: &Tensor<u32>, start: u32) -> boo
         here = token >= start && token < start + logits.shape(3) as u32;
     }
     here
-}
-
-/// The sum, or the `greatest`, of every unit's `value`. Every unit of the cube must call it.
-#[cube]
-fn across_cube(value: f32, #[comptime] greatest: bool) -> f32 {
-    let unit = UNIT_POS as usize;
-    let mut values = SharedMemory::<f32>::new(UNITS);
-    values[unit] = value;
-    sync_cube();
-    #[unroll]
-    for round in 1..comptime![UNITS.ilog2() as usize + 1] {
-        let half = comptime![UNITS >> round];
-        if unit < half {
-            if greatest {
-                values[unit] = max(values[unit], values[unit + half]);
-            } else {
-                values[unit] += values[unit + half];
-            }
-        }
-        sync_cube();
-    }
-    let result = values[0];
-    sync_cube();
-    result
 }

@@ -9,6 +9,7 @@ use crate::{CafOptions, Error};
 
 /// How a question and a picture are fused: CAF, and what the RoadSceneVQA paper compares it with.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Method {
     /// CAF, with the text as the queries.
@@ -31,6 +32,7 @@ pub enum Method {
 
 /// Where the fused tokens go. There is one for each query.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Wiring {
     /// They are added to the queries' embeddings through a gate that starts at zero, so a pretrained model is

@@ -3,6 +3,8 @@
 mod listing;
 mod pictures;
 
+pub(crate) use pictures::linked_file;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 

@@ -38,7 +38,7 @@ pub(super) fn digest(document: &Path, address: &str) -> Option<[u8; 32]> {
     linked_file(document, address).map(|bytes| blake3::hash(&bytes).into())
 }
 
-fn linked_file(document: &Path, address: &str) -> Option<Vec<u8>> {
+pub(crate) fn linked_file(document: &Path, address: &str) -> Option<Vec<u8>> {
     if address.contains(':') || address.starts_with(['/', '\\']) {
         return None;
     }

@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// An answer to choose from; repeat for each
     #[arg(long = "option", value_name = "TEXT", allow_hyphen_values = true)]
     options: Vec<String>,
+    /// Write the first picture, lit where the question anchors; it needs an --adapter with a fusion layer
+    #[arg(long, value_name = "FILE.png", requires = "images")]
+    anchors: Option<PathBuf>,
     /// Print one JSON object instead of streaming
     #[arg(long)]
     json: bool,
@@ -71,7 +74,7 @@ impl Args {
         let prompt = prompt.text(&self.question).with_options(&self.options);
         let reading_pictures = started.elapsed();
 
-        let model = self.documents.cite(|| self.model.load())?;
+        let model = self.documents.cite(|| self.load(&prompt))?;
         let load = started.elapsed() - reading_pictures;
 
         let waiting = output::spinner("Looking");
@@ -102,6 +105,16 @@ impl Args {
             citations::print(&report.sources.passages, &report.sources.figures)?;
         }
         Ok(())
+    }
+
+    fn load(&self, prompt: &Prompt) -> anyhow::Result<Box<dyn Vlm>> {
+        let Some(path) = &self.anchors else { return self.model.load() };
+        let model = self.model.load_local("--anchors")?;
+        model
+            .anchors(prompt)?
+            .save(path)
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        Ok(Box::new(model))
     }
 
     fn answer(

@@ -13,6 +13,7 @@ const MAX_SHOWN: usize = 20;
 
 /// Convert, check, split and describe datasets
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  roadvqa data check train.jsonl test.jsonl")]
 pub(crate) struct Args {
     #[command(subcommand)]
     action: Action,
@@ -21,6 +22,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Write a dataset as JSON Lines, conversations or CSV
+    #[command(after_help = "Example:\n  roadvqa data convert quiz.xlsx --out quiz.jsonl")]
     Convert {
         /// The dataset to read
         dataset: PathBuf,
@@ -34,6 +36,7 @@ enum Action {
         common: Common,
     },
     /// Find missing pictures, answers outside the options, repeats and leaks between splits
+    #[command(after_help = "Example:\n  roadvqa data check train.jsonl test.jsonl")]
     Check {
         /// The dataset, or each of its splits
         #[arg(required = true)]
@@ -42,6 +45,7 @@ enum Action {
         common: Common,
     },
     /// Divide a dataset into training and test, keeping each scene and picture in one part
+    #[command(after_help = "Example:\n  roadvqa data split quiz.jsonl --test 0.2")]
     Split {
         /// The dataset to divide
         dataset: PathBuf,
@@ -61,6 +65,7 @@ enum Action {
         common: Common,
     },
     /// Count samples, lengths and frequent words
+    #[command(after_help = "Example:\n  roadvqa data stats quiz.jsonl --plots plots.html")]
     Stats {
         /// The dataset to describe
         dataset: PathBuf,

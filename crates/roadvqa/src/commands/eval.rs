@@ -2,25 +2,18 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
-use indicatif::{HumanDuration, ProgressBar};
-use vlm_api::Vlm;
-use vlm_core::LocalVlm;
-use vlm_openai::ServerOptions;
 use vqa_eval::{ChoiceSource, Dataset, Event, ReportOptions, Run, RunOptions, Setup, Shard};
 use vqa_metrics::Metric;
 
 use super::score::ScoringFlags;
 use crate::dataset::DatasetFlags;
 use crate::documents::DocumentFlags;
-use crate::model::{self, ModelFlags};
+use crate::model::{JudgeFlags, ModelFlags};
 use crate::output;
 
 const MAX_DATASET_WARNINGS: usize = 20;
-/// How often progress gets a line of its own where there is no terminal, as in a job's log.
-const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Run a model over a dataset, and write its scores and a report; a rerun resumes
 #[derive(clap::Args)]
@@ -53,6 +46,9 @@ pub(crate) struct Args {
     /// A line to add to open questions, such as "Answer with one word."
     #[arg(long, value_name = "TEXT")]
     instruction: Option<String>,
+    /// Put the reasoning that `teach` added after each question
+    #[arg(long)]
+    with_reasoning: bool,
     /// The most frames that the model takes of a video [default: its own choice]
     #[arg(long, value_name = "N")]
     frames: Option<NonZero<usize>>,
@@ -69,6 +65,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Join the shards of a run, and report on the whole
+    #[command(after_help = "Example:\n  roadvqa eval merge runs/1 runs/2 --out runs/whole")]
     Merge {
         /// The shards' folders
         #[arg(required = true, value_name = "SHARD")]
@@ -80,6 +77,7 @@ enum Action {
         saved: SavedRunFlags,
     },
     /// Score a run again without its model, or compare it with a --baseline
+    #[command(after_help = "Example:\n  roadvqa eval report runs/cited --baseline runs/plain")]
     Report {
         /// The run's folder
         run: PathBuf,
@@ -109,12 +107,8 @@ struct ReportFlags {
     #[arg(long, value_name = "NAMES", value_parser = Metric::parse_list)]
     // The full path keeps clap from taking this for a flag that repeats.
     metrics: Option<std::vec::Vec<Metric>>,
-    /// A model that rates open answers, for gpt_score and CODA-LM's text scores
-    #[arg(long, value_name = "NAME|DIR")]
-    judge: Option<String>,
-    /// The OpenAI-compatible server that runs the judge
-    #[arg(long, value_name = "URL")]
-    judge_endpoint: Option<String>,
+    #[command(flatten)]
+    judge: JudgeFlags,
     /// The most samples that the report lists
     #[arg(long, value_name = "N", default_value_t = ReportOptions::default().listed_samples)]
     listed: usize,
@@ -160,6 +154,7 @@ impl Args {
         options.choice_source =
             if self.score_options { ChoiceSource::Scores } else { ChoiceSource::Reply };
         options.frames = self.frames.map(NonZero::get);
+        options.with_reasoning = self.with_reasoning;
         options.rotate = self.rotate;
         options.open_instruction = self.instruction.clone();
         options.model_settings = settings;
@@ -185,24 +180,15 @@ impl SavedRunFlags {
 }
 
 impl ReportFlags {
-    fn has_judge(&self) -> bool {
-        self.judge.is_some() || self.judge_endpoint.is_some()
-    }
-
     /// Finds mistakes before the long work starts.
     fn check(&self) -> anyhow::Result<()> {
         let wants_judge = self.metrics.iter().flatten().any(|&metric| metric == Metric::GptScore);
-        ensure!(self.has_judge() || !wants_judge, "gpt_score needs --judge or --judge-endpoint");
+        ensure!(
+            self.judge.are_given() || !wants_judge,
+            "gpt_score needs --judge or --judge-endpoint"
+        );
         self.baseline.as_ref().map(Setup::read).transpose()?;
         Ok(())
-    }
-
-    fn load_judge(&self) -> anyhow::Result<Option<Box<dyn Vlm>>> {
-        Ok(match (&self.judge_endpoint, self.judge.as_deref()) {
-            (Some(url), name) => Some(model::connect(url, name, ServerOptions::default())?),
-            (None, Some(name)) => Some(Box::new(LocalVlm::load(name, &model::load_options())?)),
-            (None, None) => None,
-        })
     }
 
     fn write(&self, run: &Run, folder: &Path) -> anyhow::Result<()> {
@@ -210,7 +196,7 @@ impl ReportFlags {
         let mut metrics = self.metrics.clone().unwrap_or_else(papers);
         let (mut embedder, mut judge) = (None, None);
         if run.has_open_questions() {
-            judge = self.load_judge()?;
+            judge = self.judge.load()?;
             metrics.extend(judge.as_ref().map(|_| Metric::GptScore));
             match self.scoring.embedder(&metrics) {
                 Err(error) if self.metrics.is_none() => {
@@ -252,25 +238,13 @@ fn open_dataset(path: &Path, reading: &DatasetFlags) -> anyhow::Result<Dataset> 
 }
 
 fn show_events() -> impl FnMut(Event) {
-    let (mut bar, mut logged) = (ProgressBar::hidden(), Instant::now());
+    let mut meter = output::Meter::default();
     move |event| match event {
         Event::Resumed { kept } => output::note(format_args!("Resuming after {kept} answers")),
         Event::Failed { id, reason } => {
-            bar.suspend(|| output::note(format_args!("warning: sample {id:?}: {reason}")));
+            meter.note(format_args!("warning: sample {id:?}: {reason}"))
         }
-        Event::Progress { done, total, .. } if done == total => bar.finish_and_clear(),
-        Event::Progress { step, done, total } => {
-            if bar.is_finished() || bar.message() != step {
-                bar = output::progress_bar(step, total as u64, "{pos}/{len}");
-                logged = Instant::now();
-            }
-            bar.set_position(done as u64);
-            if bar.is_hidden() && logged.elapsed() >= LOG_INTERVAL {
-                let left = HumanDuration(bar.eta());
-                output::note(format_args!("{step} {done}/{total}, {left} left"));
-                logged = Instant::now();
-            }
-        }
+        Event::Progress { step, done, total } => meter.show(step, done, total, ""),
         _ => {}
     }
 }

@@ -22,6 +22,7 @@ pub(crate) struct Args {
 #[derive(clap::Subcommand)]
 enum Action {
     /// Add documents, or bring the index up to date with them
+    #[command(after_help = "Example:\n  roadvqa index add rules/ --index rules.db")]
     Add {
         /// Documents (Markdown, text, HTML, DOCX, PDF, scans), or folders of them
         #[arg(required = true)]
@@ -37,6 +38,7 @@ enum Action {
         model: Box<ModelFlags>,
     },
     /// Remove documents
+    #[command(after_help = "Example:\n  roadvqa index remove old.pdf --index rules.db")]
     Remove {
         /// Their names as `index list` prints them, or their files
         #[arg(required = true)]
@@ -45,11 +47,14 @@ enum Action {
         target: Target,
     },
     /// List the documents
+    #[command(after_help = "Example:\n  roadvqa index list --index rules.db")]
     List(Target),
     /// Verify the index, and name the documents whose files have changed
+    #[command(after_help = "Example:\n  roadvqa index check --index rules.db")]
     Check(Target),
     /// Write the graph as GraphML, or as a page in which to explore it
     #[command(group = ArgGroup::new("source").args(["index", "docs"]).required(true).multiple(true))]
+    #[command(after_help = "Example:\n  roadvqa index export graph.html --index rules.db")]
     Export {
         /// A .graphml or .html file
         out: PathBuf,

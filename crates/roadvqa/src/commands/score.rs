@@ -20,6 +20,7 @@ use crate::output;
 ///
 /// The model flags choose the judge for gpt_score.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  roadvqa score answers.jsonl --metrics bleu,cider")]
 pub(crate) struct Args {
     /// JSON Lines of id, candidate and references; or COCO's results, with --references
     file: PathBuf,

@@ -1,15 +1,19 @@
 //! The binary, run as a user runs it.
 
+mod annotate;
 mod ask;
+mod browser;
 mod data;
 mod documents;
 mod endpoint;
 mod eval;
+mod generate;
 mod index;
 #[path = "../../../vlm-openai/tests/server/mock.rs"]
 mod mock;
 mod score;
 mod search;
+mod train;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -30,6 +30,17 @@ impl Cache {
         }
     }
 
+    pub(super) fn copy(&self, length: usize, capacity: usize) -> Self {
+        let copy = |old: &Memory| {
+            let (width, length) = (self.heads.width, length.min(old.length));
+            let mut new = Memory { length, ..Memory::new(width, capacity, old.keys.format) };
+            new.keys.copy_from(&old.keys, width, length);
+            new.values.copy_from(&old.values, length, width);
+            new
+        };
+        Self { heads: self.heads, memories: self.memories.iter().map(copy).collect() }
+    }
+
     pub(super) fn truncate(&mut self, length: usize) {
         self.memories.iter_mut().for_each(|memory| memory.length = memory.length.min(length));
     }

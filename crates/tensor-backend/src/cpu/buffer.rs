@@ -12,7 +12,7 @@ use memmap2::{MmapMut, MmapRaw};
 use super::packed::PANEL;
 
 /// One step of depth in a panel: a 32-bit word for each of its columns.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
 pub(super) struct Line(pub(super) [u32; PANEL]);
 
@@ -38,7 +38,12 @@ impl Buffer {
         } else {
             None
         };
-        Self(mapped.unwrap_or_else(|| Storage::Heap(vec![Line([0; PANEL]); lines])))
+        mapped.map_or_else(|| Self::on_heap(lines), Self)
+    }
+
+    /// For a short life: the heap uses memory again, and a mapping does not.
+    pub(super) fn on_heap(lines: usize) -> Self {
+        Self(Storage::Heap(vec![Line([0; PANEL]); lines]))
     }
 }
 

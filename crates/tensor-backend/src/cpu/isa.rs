@@ -10,6 +10,8 @@ pub(super) struct Isa {
     pub(super) arch: Arch,
     /// AVX-512 BF16. Only ever true when it was detected.
     bf16: bool,
+    /// AVX-512 VNNI, or Arm's dot products. Only ever true when it was detected.
+    dot_products: bool,
 }
 
 impl Isa {
@@ -31,20 +33,40 @@ impl Isa {
     #[cfg(target_arch = "x86_64")]
     pub(super) fn available() -> Vec<(&'static str, Self)> {
         let avx512 = pulp::x86::V4::try_new().map(Arch::V4);
+        let vnni = avx512.filter(|_| is_x86_feature_detected!("avx512vnni"));
         let sets = [
-            ("avx512bf16", avx512.filter(|_| is_x86_feature_detected!("avx512bf16")), true),
-            ("avx512", avx512, false),
-            ("avx2", pulp::x86::V3::try_new().map(Arch::V3), false),
-            ("scalar", Some(Arch::Scalar), false),
+            ("avx512bf16", vnni.filter(|_| is_x86_feature_detected!("avx512bf16")), true, true),
+            ("avx512vnni", vnni, false, true),
+            ("avx512", avx512, false, false),
+            ("avx2", pulp::x86::V3::try_new().map(Arch::V3), false, false),
+            ("scalar", Some(Arch::Scalar), false, false),
         ];
         sets.into_iter()
-            .filter_map(|(name, arch, bf16)| Some((name, Self { arch: arch?, bf16 })))
+            .filter_map(|(name, arch, bf16, dot_products)| {
+                Some((name, Self { arch: arch?, bf16, dot_products }))
+            })
             .collect()
     }
 
     #[cfg(not(target_arch = "x86_64"))]
     pub(super) fn available() -> Vec<(&'static str, Self)> {
-        vec![("native", Self { arch: Arch::new(), bf16: false })]
+        let native = Self { arch: Arch::new(), bf16: false, dot_products: false };
+        let mut sets = vec![("native", native)];
+        #[cfg(target_arch = "aarch64")]
+        if std::arch::is_aarch64_feature_detected!("dotprod") {
+            sets.insert(0, ("dotprod", Self { dot_products: true, ..native }));
+        }
+        sets.push(("scalar", Self { arch: Arch::Scalar, ..native }));
+        sets
+    }
+
+    pub(super) fn has_dot_products(self) -> bool {
+        self.dot_products
+    }
+
+    /// Whether integer products have a vector kernel here.
+    pub(super) fn multiplies_integers(self) -> bool {
+        self.dot_products || (cfg!(target_arch = "x86_64") && !matches!(self.arch, Arch::Scalar))
     }
 
     pub(super) fn multiplies_bf16(self) -> bool {

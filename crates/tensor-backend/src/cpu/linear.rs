@@ -6,8 +6,10 @@ use ndarray::parallel::prelude::*;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
 use super::isa::Isa;
+use super::microkernel::Lhs;
 use super::packed::{Format, PANEL, Packed};
 use super::product::{BLOCK_ROWS, Staging};
+use super::quantised::{InputGroup, Quantised, quantise_inputs};
 use super::{math, rowwise};
 use crate::{Activation, FeedForward};
 
@@ -15,21 +17,33 @@ use crate::{Activation, FeedForward};
 const TASK_PANELS: usize = 4;
 
 /// A linear layer of [`Cpu`](super::Cpu).
-#[derive(Debug)]
 pub struct Linear {
-    weight: Packed,
+    weight: Weight,
     bias: Option<Vec<f32>>,
 }
 
-impl Linear {
-    pub(super) fn new(weight: TensorData, bias: Option<TensorData>, widest: Format) -> Self {
+pub(super) enum Weight {
+    Float(Packed),
+    Integer(Quantised),
+}
+
+/// A block of rows, in the form that their weight multiplies.
+#[derive(Clone, Copy)]
+enum Staged<'a> {
+    Float(&'a Packed, Lhs<'a>),
+    Integer(&'a Quantised, &'a [InputGroup]),
+}
+
+impl Weight {
+    /// Packs a `[outputs, inputs]` weight. One that comes in bf16 stays so.
+    pub(super) fn float(weight: TensorData, widest: Format) -> Self {
         let [outputs, inputs] = weight.shape.dims();
         let format = if weight.dtype == DType::BF16 { Format::Bf16 } else { widest };
         let weight = match format {
             Format::F32 => weight.convert::<f32>(),
             Format::Bf16 => weight.convert::<bf16>(),
         };
-        let weight = match bytemuck::try_cast_slice(weight.as_bytes()) {
+        Self::Float(match bytemuck::try_cast_slice(weight.as_bytes()) {
             Ok(words) if words.len() == outputs * format.steps(inputs) => {
                 Packed::from_words(words, inputs, outputs, format)
             }
@@ -43,7 +57,27 @@ impl Linear {
                     .for_each(|(column, values)| packed.set_column(column, values));
                 packed
             }
-        };
+        })
+    }
+
+    /// The numbers of inputs and of outputs.
+    fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Float(weight) => (weight.depth, weight.columns),
+            Self::Integer(weight) => (weight.depth, weight.columns),
+        }
+    }
+}
+
+impl std::fmt::Debug for Linear {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Linear{:?}", self.weight.shape())
+    }
+}
+
+impl Linear {
+    pub(super) fn new(weight: Weight, bias: Option<TensorData>) -> Self {
+        let (_, outputs) = weight.shape();
         let bias: Option<Vec<f32>> = bias.map(|bias| bias.iter().collect());
         assert!(
             bias.as_ref().is_none_or(|bias| bias.len() == outputs),
@@ -58,7 +92,7 @@ impl Linear {
         input: ArrayView2<f32>,
         activation: Option<Activation>,
     ) -> Array2<f32> {
-        let mut output = Array2::zeros((input.nrows(), self.weight.columns));
+        let mut output = Array2::zeros((input.nrows(), self.weight.shape().1));
         self.run(isa, input, output.view_mut(), false, activation);
         output
     }
@@ -75,13 +109,12 @@ impl Linear {
         add: bool,
         activation: Option<Activation>,
     ) {
-        let Packed { depth, columns, format, .. } = self.weight;
+        let (depth, columns) = self.weight.shape();
         let rows = input.nrows();
         assert!(
             input.ncols() == depth && out.dim() == (rows, columns),
-            "{:?} does not fit {:?}",
+            "{:?} does not fit {self:?}",
             input.dim(),
-            self.weight
         );
 
         let block_rows = block_rows(rows);
@@ -91,15 +124,30 @@ impl Linear {
 
         let blocks = input.axis_chunks_iter(Axis(0), block_rows).into_par_iter();
         blocks.zip(out.axis_chunks_iter_mut(Axis(0), block_rows)).for_each_init(
-            Staging::default,
-            |staging, (input, mut out)| {
-                let lhs = staging.stage(isa, input, format);
+            <(Staging, Vec<InputGroup>)>::default,
+            |(staging, groups), (input, mut out)| {
+                let staged = match &self.weight {
+                    Weight::Float(weight) => {
+                        Staged::Float(weight, staging.stage(isa, input, weight.format))
+                    }
+                    Weight::Integer(weight) => {
+                        quantise_inputs(isa, input, groups);
+                        Staged::Integer(weight, groups)
+                    }
+                };
                 out.axis_chunks_iter_mut(Axis(1), task_panels * PANEL)
                     .into_par_iter()
                     .enumerate()
                     .for_each(|(task, mut out)| {
                         let first_panel = task * task_panels;
-                        self.weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add);
+                        match staged {
+                            Staged::Float(weight, lhs) => {
+                                weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add)
+                            }
+                            Staged::Integer(weight, lhs) => {
+                                weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add)
+                            }
+                        }
                         let bias = self.bias.as_ref().map(|bias| &bias[first_panel * PANEL..]);
                         math::shift_and_activate(isa, out, bias, activation);
                     });

@@ -45,6 +45,35 @@ pub(super) fn shift_and_activate(
     }
 }
 
+/// Turns a row of gates and then values into their gradients, given that of `silu(gate) · value`.
+pub(super) fn silu_gate_backward(isa: Isa, both: &mut [f32], gradient: &[f32]) {
+    isa.arch.dispatch(SiluGateBackward { both, gradient });
+}
+
+struct SiluGateBackward<'a> {
+    both: &'a mut [f32],
+    gradient: &'a [f32],
+}
+
+impl WithSimd for SiluGateBackward<'_> {
+    type Output = ();
+
+    #[inline(always)]
+    fn with_simd<S: Simd>(self, simd: S) {
+        let (gates, values) = self.both.split_at_mut(self.gradient.len());
+        let pairs = gates.chunks_mut(S::F32_LANES).zip(values.chunks_mut(S::F32_LANES));
+        for ((gates, values), gradient) in pairs.zip(self.gradient.chunks(S::F32_LANES)) {
+            let (gate, value) = (simd.partial_load_f32s(gates), simd.partial_load_f32s(values));
+            let (gradient, one) = (simd.partial_load_f32s(gradient), simd.splat_f32s(1.0));
+            let sigmoid = times_sigmoid(simd, one, gate);
+            let silu = simd.mul_f32s(gate, sigmoid);
+            let slope = simd.mul_add_e_f32s(silu, simd.sub_f32s(one, sigmoid), sigmoid);
+            simd.partial_store_f32s(gates, simd.mul_f32s(simd.mul_f32s(gradient, value), slope));
+            simd.partial_store_f32s(values, simd.mul_f32s(gradient, silu));
+        }
+    }
+}
+
 struct Max<'a>(&'a [f32]);
 
 impl WithSimd for Max<'_> {

@@ -13,7 +13,7 @@ use super::packed::{Format, PANEL};
 /// The rows of a tile. With four vectors a row, its sums take 24 of 32 registers; with two, 12 of 16.
 const TILE_ROWS: usize = 6;
 /// Up to this many rows, a product is bound by memory rather than by arithmetic.
-const STREAMING_ROWS: usize = 3 * TILE_ROWS;
+pub(super) const STREAMING_ROWS: usize = 3 * TILE_ROWS;
 /// How far ahead such a product fetches, in bytes.
 const STREAMING_DISTANCE: usize = 4096;
 const CACHE_LINE: usize = 64;
@@ -61,11 +61,18 @@ pub(super) fn narrow(isa: Isa, values: &[f32], pairs: &mut [u32]) {
 }
 
 #[inline(always)]
-fn prefetch(_address: *const u8) {
+pub(super) fn prefetch(_address: *const u8) {
     // SAFETY: a prefetch is a hint, and never faults.
     #[cfg(target_arch = "x86_64")]
     unsafe {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(_address.cast());
+    }
+}
+
+#[inline(always)]
+pub(super) fn prefetch_ahead_of(line: &Line) {
+    for part in (0..size_of::<Line>()).step_by(CACHE_LINE) {
+        prefetch(line.0.as_ptr().cast::<u8>().wrapping_add(STREAMING_DISTANCE + part));
     }
 }
 
@@ -211,9 +218,7 @@ impl<'a, A: Arithmetic> Product<'a, A> {
         for line in self.panel {
             // Few rows wait on memory, and fetch just ahead. Many fetch the next panel, a little in each strip.
             if self.rows <= STREAMING_ROWS {
-                for part in (0..size_of::<Line>()).step_by(CACHE_LINE) {
-                    prefetch(line.0.as_ptr().cast::<u8>().wrapping_add(STREAMING_DISTANCE + part));
-                }
+                prefetch_ahead_of(line);
             } else {
                 prefetch(upcoming);
                 upcoming = upcoming.wrapping_add(self.upcoming_stride);
@@ -242,7 +247,7 @@ impl<'a, A: Arithmetic> Product<'a, A> {
         }
 
         let width = VECTORS * S::F32_LANES;
-        if self.out_strides[1] != 1 || column + width > self.columns {
+        if self.out_strides[1] != 1 {
             let spilled = sums;
             // SAFETY: passed on from the caller.
             unsafe {
@@ -255,18 +260,27 @@ impl<'a, A: Arithmetic> Product<'a, A> {
             };
             return width;
         }
+        let last_lanes = self.columns - column - (VECTORS - 1) * S::F32_LANES;
         for r in 0..ROWS {
             for vector in 0..VECTORS {
-                // SAFETY: the whole tile lies inside the output, whose rows are contiguous.
+                let sum = sums[r][vector];
+                // SAFETY: the vector starts inside a contiguous row, and only the last can run past its end.
                 unsafe {
                     let out = self.out.offset((row + r) as isize * self.out_strides[0]).add(column);
                     let out = out.cast::<S::f32s>().add(vector);
-                    let sum = sums[r][vector];
-                    out.write_unaligned(if self.add {
-                        simd.add_f32s(out.read_unaligned(), sum)
+                    if vector + 1 == VECTORS && last_lanes < S::F32_LANES {
+                        let out = std::slice::from_raw_parts_mut(out.cast(), last_lanes);
+                        let old = if self.add {
+                            simd.partial_load_f32s(out)
+                        } else {
+                            simd.splat_f32s(0.0)
+                        };
+                        simd.partial_store_f32s(out, simd.add_f32s(old, sum));
+                    } else if self.add {
+                        out.write_unaligned(simd.add_f32s(out.read_unaligned(), sum));
                     } else {
-                        sum
-                    });
+                        out.write_unaligned(sum);
+                    }
                 }
             }
         }

@@ -1,16 +1,19 @@
 //! The tuned CPU implementation of [`Kernels`], and the pieces that other crates build kernels from.
 //!
-//! [`matmul`], [`Packed`], [`max`] and [`exp_and_sum`] run on the calling thread. [`Cpu`] spreads
-//! its work over the current rayon pool.
+//! [`matmul`], [`Packed`], [`max`] and [`exp_and_sum`] run on the calling thread. [`Cpu`] and
+//! [`parallel_matmul`] spread their work over the current rayon pool.
 
 mod attention;
+mod backprop;
 mod buffer;
+mod integer;
 mod isa;
 mod linear;
 mod math;
 mod microkernel;
 mod packed;
 mod product;
+mod quantised;
 mod recycled;
 mod rowwise;
 #[cfg(test)]
@@ -20,59 +23,65 @@ mod views;
 use burn::backend::Flex;
 use burn::tensor::{Device, Tensor, TensorData};
 
-use crate::{Activation, FeedForward, Heads, Kernels, Norm, Rotation, Rows};
+use crate::{Activation, FeedForward, Heads, Kernels, LayerInfo, Norm, Precision, Rotation, Rows};
 pub use attention::Cache;
 use isa::Isa;
 pub use linear::Linear;
+use linear::Weight;
 pub use math::{exp_and_sum, max};
 use packed::Format;
 pub use packed::Packed;
-pub use product::matmul;
+pub use product::{matmul, parallel_matmul};
+use quantised::{Bits, Quantised};
 pub use recycled::Recycled;
 use views::{from_array, view};
 
-/// The number format of weights and products. Sums are always kept in f32.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// [`Bf16`](Self::Bf16) where the CPU multiplies bf16 itself, and otherwise [`F32`](Self::F32).
-    #[default]
-    Auto,
-    /// Exact weights and f32 products. Weights that come as bf16 stay so, and are widened in registers.
-    F32,
-    /// Weights and the attention cache in bf16, and bf16 products where the CPU has them.
-    Bf16,
-}
+/// Smaller weights are rounded faster than their file is opened.
+const LEAST_CACHED_WEIGHTS: usize = 1 << 16;
 
 /// [`Kernels`] tuned for the CPU.
 ///
-/// It uses AVX-512, AVX2 or Neon as it finds them. `ROADVQA_ISA=avx512|avx2|scalar` holds an x86
-/// CPU to a lesser set, where `avx512` means without bf16 products.
+/// It uses AVX-512, AVX2 or Neon as it finds them. `ROADVQA_ISA=avx512vnni|avx512|avx2|scalar`
+/// holds an x86 CPU to a lesser set.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
     isa: Isa,
     /// The format of the cache, and the widest that a weight is kept in.
     format: Format,
+    bits: Option<Bits>,
 }
 
 impl Cpu {
     /// Kernels for this CPU at the given precision.
     pub fn new(precision: Precision) -> Self {
         let isa = Isa::detect();
-        let narrow =
-            precision == Precision::Bf16 || (precision == Precision::Auto && isa.multiplies_bf16());
-        Self::on(isa, if narrow { Format::Bf16 } else { Format::F32 })
+        match precision {
+            Precision::Auto if isa.multiplies_integers() => Self::on(isa, Precision::Int8),
+            Precision::Auto => Self::on(isa, Precision::F32),
+            given => Self::on(isa, given),
+        }
     }
 
-    fn on(isa: Isa, format: Format) -> Self {
-        Self { isa: if format == Format::F32 { isa.without_bf16() } else { isa }, format }
+    /// Kernels that keep weights as floats, for training and for small models. Anything but f32 and
+    /// bf16 means the faster of those here.
+    pub fn with_floats(precision: Precision) -> Self {
+        let isa = Isa::detect();
+        match precision {
+            Precision::F32 | Precision::Bf16 => Self::on(isa, precision),
+            _ if isa.multiplies_bf16() => Self::on(isa, Precision::Bf16),
+            _ => Self::on(isa, Precision::F32),
+        }
     }
 
-    /// The precision in use, with [`Precision::Auto`] resolved.
-    pub fn precision(&self) -> Precision {
-        match self.format {
-            Format::F32 => Precision::F32,
-            Format::Bf16 => Precision::Bf16,
+    fn on(isa: Isa, precision: Precision) -> Self {
+        let narrow = |bits| Self { isa, format: Format::Bf16, bits };
+        match precision {
+            Precision::Auto | Precision::F32 => {
+                Self { isa: isa.without_bf16(), format: Format::F32, bits: None }
+            }
+            Precision::Bf16 => narrow(None),
+            Precision::Int8 => narrow(Some(Bits::Eight)),
+            Precision::Int4 => narrow(Some(Bits::Four)),
         }
     }
 }
@@ -87,7 +96,45 @@ impl Kernels for Cpu {
     }
 
     fn load_linear(&self, weight: TensorData, bias: Option<TensorData>) -> Linear {
-        Linear::new(weight, bias, self.format)
+        let weight = match self.bits {
+            Some(bits) => Weight::Integer(Quantised::new(self.isa, &weight, bits)),
+            None => Weight::float(weight, self.format),
+        };
+        Linear::new(weight, bias)
+    }
+
+    fn load_layer<E>(
+        &self,
+        layer: &LayerInfo,
+        weight: impl FnOnce() -> Result<TensorData, E>,
+        bias: Option<TensorData>,
+    ) -> Result<Linear, E> {
+        let Some(bits) = self.bits.map(|bits| if layer.is_sensitive { Bits::Eight } else { bits })
+        else {
+            return Ok(self.load_linear(weight()?, bias));
+        };
+        let file = (layer.cache.as_ref())
+            .filter(|_| layer.shape.iter().product::<usize>() >= LEAST_CACHED_WEIGHTS)
+            .map(|stem| {
+                stem.with_added_extension(if bits == Bits::Eight { "int8" } else { "int4" })
+            });
+        if let Some(Ok(cached)) = file.as_ref().map(|file| Quantised::read(file, layer.shape, bits))
+        {
+            return Ok(Linear::new(Weight::Integer(cached), bias));
+        }
+        let rounded = Quantised::new(self.isa, &weight()?, bits);
+        // Without the file, the next load is only slower.
+        let _ = file.map(|file| rounded.write(&file));
+        Ok(Linear::new(Weight::Integer(rounded), bias))
+    }
+
+    fn precision(&self) -> Precision {
+        match (self.bits, self.format) {
+            (Some(Bits::Eight), _) => Precision::Int8,
+            (Some(Bits::Four), _) => Precision::Int4,
+            (None, Format::Bf16) => Precision::Bf16,
+            (None, Format::F32) => Precision::F32,
+        }
     }
 
     fn linear(
@@ -112,6 +159,10 @@ impl Kernels for Cpu {
         views::update(residual, |sum| {
             linear::feed_forward(self.isa, view(&views::dense(input)), block, sum)
         })
+    }
+
+    fn gate(&self, both: Rows<Self>, activation: Activation) -> Rows<Self> {
+        from_array(rowwise::gated(self.isa, view(&views::dense(both)), activation))
     }
 
     fn norm(&self, input: Rows<Self>, norm: &Norm<Flex>) -> Rows<Self> {
@@ -145,6 +196,10 @@ impl Kernels for Cpu {
 
     fn attend_causal(&self, qkv: Rows<Self>, cache: &mut Cache) -> Rows<Self> {
         from_array(cache.attend(self.isa, view(&views::dense(qkv))))
+    }
+
+    fn copy_cache(&self, cache: &Cache, length: usize, capacity: usize) -> Cache {
+        cache.copy(length, capacity)
     }
 
     fn truncate(&self, cache: &mut Cache, length: usize) {

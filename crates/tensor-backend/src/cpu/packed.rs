@@ -51,7 +51,9 @@ pub struct Packed {
 impl Packed {
     /// Packs a matrix of any strides.
     pub fn new(matrix: ArrayView2<f32>) -> Self {
-        let mut packed = Self::zeroed(matrix.nrows(), matrix.ncols(), Format::F32);
+        let (depth, columns) = matrix.dim();
+        let lines = Buffer::on_heap(depth * columns.div_ceil(PANEL));
+        let mut packed = Self { lines, format: Format::F32, depth, columns };
         packed.fill(matrix);
         packed
     }
@@ -78,6 +80,14 @@ impl Packed {
     pub(super) fn panel(&self, index: usize) -> &[Line] {
         let steps = self.format.steps(self.depth);
         &self.lines[index * steps..][..steps]
+    }
+
+    /// Copies as much of `other`'s top left corner as covers `depth` and `columns`.
+    pub(super) fn copy_from(&mut self, other: &Self, depth: usize, columns: usize) {
+        let steps = self.format.steps(depth);
+        for index in 0..columns.div_ceil(PANEL) {
+            self.panel_mut(index)[..steps].copy_from_slice(&other.panel(index)[..steps]);
+        }
     }
 
     /// Every line from this step of this panel on.
@@ -173,7 +183,7 @@ fn transpose_into<'a>(panel: &mut [Line], columns: impl Iterator<Item = &'a [u32
 
 /// The bits of the nearest bf16, ties to even. Unlike `half`'s conversion, it has no branch.
 #[inline(always)]
-fn round_to_bf16(value: f32) -> u32 {
+pub(super) fn round_to_bf16(value: f32) -> u32 {
     let bits = if value.is_nan() { f32::NAN.to_bits() } else { value.to_bits() };
     (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
 }

@@ -1,7 +1,9 @@
-//! Single-threaded products, cut into blocks that stay in cache.
+//! Products, cut into blocks that stay in cache.
 
+use std::cell::Cell;
 use std::ops::Range;
 
+use ndarray::parallel::prelude::*;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Slice, s};
 
 use super::isa::Isa;
@@ -13,6 +15,11 @@ const BLOCK_STEPS: usize = 512;
 /// The most rows taken at once. At full depth they are 256 KiB, and share the second-level cache
 /// with a block of the panel.
 pub(super) const BLOCK_ROWS: usize = 132;
+
+thread_local! {
+    /// Where [`matmul`] packs its right-hand side.
+    static BLOCK: Cell<Option<Packed>> = const { Cell::new(None) };
+}
 
 /// `out = lhs · rhs`, or with `accumulate`, `out += lhs · rhs`, for views of any strides.
 ///
@@ -38,7 +45,7 @@ pub fn matmul(
         return matmul(rhs.t(), lhs.t(), out.reversed_axes(), accumulate);
     }
     let isa = Isa::detect();
-    let mut block = Packed::zeroed(lhs.ncols().min(BLOCK_STEPS), PANEL, Format::F32);
+    let mut block = BLOCK.take().unwrap_or_else(|| Packed::zeroed(BLOCK_STEPS, PANEL, Format::F32));
     for steps in depth_blocks(lhs.ncols()) {
         let (lhs, rhs) =
             (Lhs::F32(lhs.slice(s![.., steps.clone()])), rhs.slice(s![steps.clone(), ..]));
@@ -50,6 +57,36 @@ pub fn matmul(
                 Rhs { lines: &block.panel(0)[..steps.len()], format: Format::F32, upcoming: &[] };
             microkernel::multiply_panel(isa, lhs, rhs, out, accumulate || steps.start > 0);
         }
+    }
+    BLOCK.set(Some(block));
+}
+
+/// [`matmul`] on every thread. Each element is summed by one of them, so their number changes no bit.
+pub fn parallel_matmul(
+    lhs: ArrayView2<f32>,
+    rhs: ArrayView2<f32>,
+    mut out: ArrayViewMut2<f32>,
+    accumulate: bool,
+) {
+    assert_shapes(lhs.dim(), rhs.dim(), out.dim());
+    // Packing one narrow side beats packing a wide one for the sake of a few rows.
+    if out.nrows() <= PANEL / 2 && out.ncols() > PANEL && rhs.strides()[1] != 1 {
+        return parallel_matmul(rhs.t(), lhs.t(), out.reversed_axes(), accumulate);
+    }
+    let share = |length: usize| length.div_ceil(2 * rayon::current_num_threads()).max(1);
+    if out.nrows() > out.ncols() {
+        let (packed, rows) =
+            (Packed::new(rhs), share(out.nrows()).next_multiple_of(6).min(BLOCK_ROWS));
+        let parts = out.axis_chunks_iter_mut(Axis(0), rows).into_par_iter();
+        parts
+            .zip(lhs.axis_chunks_iter(Axis(0), rows))
+            .for_each(|(out, lhs)| packed.multiply(lhs, out, accumulate));
+    } else {
+        let columns = share(out.ncols()).next_multiple_of(PANEL);
+        let parts = out.axis_chunks_iter_mut(Axis(1), columns).into_par_iter();
+        parts
+            .zip(rhs.axis_chunks_iter(Axis(1), columns))
+            .for_each(|(out, rhs)| matmul(lhs, rhs, out, accumulate));
     }
 }
 
@@ -99,10 +136,10 @@ impl Packed {
     }
 }
 
-/// Blocks of equal size that cover `steps`; for none, one empty block, so that the output is written.
+/// Blocks that cover `steps`; for none, one empty block, so that the output is written. They start
+/// at fixed places, so zeros at the end of the depth change no bit of a sum.
 fn depth_blocks(steps: usize) -> impl Iterator<Item = Range<usize>> {
-    let blocks = steps.div_ceil(BLOCK_STEPS).max(1);
-    (0..blocks).map(move |block| block * steps / blocks..(block + 1) * steps / blocks)
+    (0..steps.max(1)).step_by(BLOCK_STEPS).map(move |start| start..steps.min(start + BLOCK_STEPS))
 }
 
 fn assert_shapes(lhs: (usize, usize), rhs: (usize, usize), out: (usize, usize)) {

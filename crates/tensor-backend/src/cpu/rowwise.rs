@@ -51,16 +51,32 @@ pub(super) fn gate(
         #[inline(always)]
         |_, row| {
             let (gates, values) = row.split_at_mut(half);
-            math::shift_and_activate(
-                isa,
-                aview_mut1(gates).insert_axis(Axis(0)),
-                None,
-                Some(activation),
-            );
-            gates.iter_mut().zip(values).for_each(|(gate, value)| *gate *= *value);
+            gate_row(isa, gates, values, activation);
         },
     );
     rows.slice(s![.., ..half])
+}
+
+/// What [`gate`] gives, as a new matrix.
+pub(super) fn gated(isa: Isa, both: ArrayView2<f32>, activation: Activation) -> Array2<f32> {
+    let mut output = Array2::zeros((both.nrows(), both.ncols() / 2));
+    for_each_row(
+        isa,
+        output.view_mut(),
+        #[inline(always)]
+        |index, out| {
+            let (gates, values) = row(both, index).split_at(out.len());
+            out.copy_from_slice(gates);
+            gate_row(isa, out, values, activation);
+        },
+    );
+    output
+}
+
+#[inline(always)]
+fn gate_row(isa: Isa, gates: &mut [f32], values: &[f32], activation: Activation) {
+    math::shift_and_activate(isa, aview_mut1(gates).insert_axis(Axis(0)), None, Some(activation));
+    gates.iter_mut().zip(values).for_each(|(gate, value)| *gate *= *value);
 }
 
 pub(super) fn rotate(isa: Isa, qkv: ArrayViewMut2<f32>, heads: Heads, rotation: &Rotation<Flex>) {
@@ -96,7 +112,11 @@ pub(super) fn row(matrix: ArrayView2<'_, f32>, index: usize) -> &[f32] {
 }
 
 /// Visits the rows of a dense matrix in parallel. `visit` must be inlined to be vectorised.
-fn for_each_row(isa: Isa, matrix: ArrayViewMut2<f32>, visit: impl Fn(usize, &mut [f32]) + Sync) {
+pub(super) fn for_each_row(
+    isa: Isa,
+    matrix: ArrayViewMut2<f32>,
+    visit: impl Fn(usize, &mut [f32]) + Sync,
+) {
     const ROWS_A_TASK: usize = 16;
     let width = matrix.ncols();
     let rows = matrix.into_slice().expect("the matrix is dense").par_chunks_mut(width);
@@ -119,4 +139,18 @@ fn sum(values: &[f32], term: impl Fn(f32) -> f32) -> f32 {
         }
     }
     lanes.iter().sum::<f32>() + rest.iter().map(|&value| term(value)).sum::<f32>()
+}
+
+/// The dot product, summed like [`sum`].
+#[inline(always)]
+pub(super) fn sum_of_pairs(first: &[f32], second: &[f32]) -> f32 {
+    let ((first, first_rest), (second, second_rest)) =
+        (first.as_chunks::<16>(), second.as_chunks::<16>());
+    let mut lanes = [0.0; 16];
+    for (first, second) in first.iter().zip(second) {
+        for (lane, (first, second)) in lanes.iter_mut().zip(first.iter().zip(second)) {
+            *lane += first * second;
+        }
+    }
+    lanes.iter().sum::<f32>() + first_rest.iter().zip(second_rest).map(|(a, b)| a * b).sum::<f32>()
 }

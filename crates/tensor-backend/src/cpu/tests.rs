@@ -10,7 +10,9 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
-use crate::Plain;
+use crate::{Backprop, Plain};
+
+type Tracked = burn::backend::Autodiff<Flex>;
 
 fn plain() -> Plain<Flex> {
     Plain::default()
@@ -19,7 +21,7 @@ fn plain() -> Plain<Flex> {
 /// Each way to run, with the error that its number format allows.
 fn variants() -> impl Iterator<Item = (Cpu, f32)> {
     Isa::available().into_iter().flat_map(|(_, isa)| {
-        [(Cpu::on(isa, Format::F32), 2e-5), (Cpu::on(isa, Format::Bf16), 2e-2)]
+        [(Cpu::on(isa, Precision::F32), 2e-5), (Cpu::on(isa, Precision::Bf16), 2e-2)]
     })
 }
 
@@ -54,6 +56,23 @@ fn feed_forward<K: Kernels>(
 ) -> FeedForward<K::Linear> {
     let new = if gated { FeedForward::gated } else { FeedForward::new };
     new(kernels.load_linear(up, None), activation, kernels.load_linear(down, None))
+}
+
+/// What burn's autodiff makes of the plain forward pass.
+fn autodiff(
+    input: &Rows<Cpu>,
+    gradient: &Rows<Cpu>,
+    forward: impl Fn(Plain<Tracked>, Tensor<Tracked, 2>) -> Tensor<Tracked, 2>,
+) -> Rows<Cpu> {
+    let input = Tensor::from_inner(input.clone()).require_grad();
+    let output = forward(Plain::default(), input.clone()) * Tensor::from_inner(gradient.clone());
+    input.grad(&output.sum().backward()).unwrap()
+}
+
+fn relative_error(actual: Rows<Cpu>, expected: &Rows<Cpu>) -> f32 {
+    ((actual - expected.clone()).square().sum() / expected.clone().square().sum())
+        .sqrt()
+        .into_scalar()
 }
 
 fn activations() -> impl Strategy<Value = Activation> {
@@ -93,6 +112,71 @@ proptest! {
     }
 
     #[test]
+    fn integer_products_are_exact_on_values_that_need_no_rounding(
+        rows in prop_oneof![1..21usize, 130..150usize],
+        inputs in (0..4usize, 2..=64usize).prop_map(|(groups, rest)| 64 * groups + rest),
+        outputs in 1..200usize,
+        four_bits: bool,
+        seed: u64,
+    ) {
+        // Each group of 64 starts with its two extremes, which make its scale 1.
+        let whole = |rows: usize, low: f32, high: f32, seed| {
+            let mut values = values(rows * inputs, seed, 0.5);
+            for (index, value) in values.iter_mut().enumerate() {
+                *value = [low, high].get(index % inputs % 64).copied().unwrap_or((low + (*value + 0.5) * (high - low)).round());
+            }
+            Tensor::<Flex, 2>::from_data(TensorData::new(values, [rows, inputs]), &Default::default())
+        };
+        let (precision, low, high) = if four_bits { (Precision::Int4, -9.0, 6.0) } else { (Precision::Int8, -100.0, 154.0) };
+        let (weight, input) = (whole(outputs, low, high, seed).into_data(), whole(rows, -127.0, 127.0, seed ^ 1));
+        let (bias, residual) = (random([outputs], seed ^ 2, 9.0).round().into_data(), random([rows, outputs], seed ^ 3, 9.0).round());
+        let expected = plain().linear_onto(input.clone(), &plain().load_linear(weight.clone(), Some(bias.clone())), residual.clone());
+        for (_, isa) in Isa::available() {
+            let cpu = Cpu::on(isa, precision);
+            let layer = cpu.load_linear(weight.clone(), Some(bias.clone()));
+            assert_close(cpu.linear_onto(input.clone(), &layer, residual.clone()), &expected, 0.0, cpu);
+        }
+    }
+
+    #[test]
+    fn backward_passes_match_autodiff(
+        lengths in prop::collection::vec(prop_oneof![1..5usize, 40..110usize], 1..3),
+        heads in heads(),
+        activation in activations(),
+        seed: u64,
+    ) {
+        let (tokens, width) = (lengths.iter().sum(), heads.query * heads.width);
+        let (qkv, both) = (random([tokens, heads.qkv_width()], seed, 2.0), random([tokens, 2 * width], seed, 5.0));
+        let (input, weight) = (random([tokens, width], seed ^ 1, 2.0), random([width], seed ^ 2, 2.0));
+        let (gradient, norm) = (random([tokens, width], seed ^ 3, 1.0), Norm::rms(weight.clone(), 1e-2));
+
+        let expected = [
+            autodiff(&qkv, &gradient, |plain, qkv| plain.attend_each(qkv, heads, &lengths)),
+            autodiff(&both, &gradient, |plain, both| plain.gate(both, activation)),
+            autodiff(&input, &gradient, |plain, input| plain.norm(input, &Norm::rms(Tensor::from_inner(weight.clone()), 1e-2))),
+            plain().gate(both.clone(), activation),
+            plain().product_onto(input.clone(), gradient.clone().transpose(), qkv.clone().pad((0, tokens, 0, 0), 0.0), 1),
+        ];
+        macro_rules! check {
+            ($kernels:expr, $cpu:expr) => {
+                let found = [
+                    $kernels.attend_each_backward(qkv.clone(), heads, &lengths, gradient.clone()),
+                    $kernels.gate_backward(both.clone(), activation, gradient.clone()),
+                    $kernels.norm_backward(input.clone(), &norm, gradient.clone()),
+                    $kernels.gate(both.clone(), activation),
+                    $kernels.product_onto(input.clone(), gradient.clone().transpose(), qkv.clone().pad((0, tokens, 0, 0), 0.0), 1),
+                ];
+                found.into_iter().zip(&expected).for_each(|(found, expected)| assert_close(found, expected, 1e-4, $cpu));
+            };
+        }
+        check!(plain(), Cpu::new(Precision::F32));
+        for (_, isa) in Isa::available() {
+            let cpu = Cpu::on(isa, Precision::F32);
+            check!(cpu, cpu);
+        }
+    }
+
+    #[test]
     fn feed_forward_blocks_match(
         rows in prop_oneof![1..8usize, 130..280usize],
         (width, hidden) in (1..70usize, 1..140usize),
@@ -121,7 +205,7 @@ proptest! {
         let input = random([1, count], seed, scale);
         let expected = activation.apply(input.clone());
         for (_, isa) in Isa::available() {
-            let cpu = Cpu::on(isa, Format::F32);
+            let cpu = Cpu::on(isa, Precision::F32);
             let identity = cpu.load_linear(Tensor::<Flex, 2>::eye(count, &cpu.device()).into_data(), None);
             assert_close(cpu.linear(input.clone(), &identity, Some(activation)), &expected, 2e-6, cpu);
         }
@@ -177,7 +261,10 @@ proptest! {
             // What was forgotten must leave no trace.
             cpu.attend_causal(random(qkv.dims(), seed ^ 1, 9.0), &mut cache);
             cpu.truncate(&mut cache, 0);
-            let parts = qkv.clone().split_with_sizes(steps.clone(), 0).into_iter().map(|qkv| cpu.attend_causal(qkv, &mut cache));
+            let parts = qkv.clone().split_with_sizes(steps.clone(), 0).into_iter().map(|qkv| {
+                cache = cpu.copy_cache(&cache, tokens, tokens + seed as usize % 100);
+                cpu.attend_causal(qkv, &mut cache)
+            });
             assert_close(Tensor::cat(parts.collect(), 0), &expected, tolerance, cpu);
         }
     }
@@ -197,10 +284,11 @@ proptest! {
         let (lhs, rhs, start) = (array((rows, depth), 0), array((depth, columns), 1), array((rows, columns), 2));
         let expected = if accumulate { lhs.dot(&rhs) + &start } else { lhs.dot(&rhs) };
 
-        let (mut direct, mut packed) = (start.clone(), start);
+        let (mut direct, mut parallel, mut packed) = (start.clone(), start.clone(), start);
+        parallel_matmul(lhs.view(), rhs.view(), parallel.view_mut(), accumulate);
         matmul(lhs.view(), rhs.view(), direct.view_mut(), accumulate);
         Packed::new(rhs.view()).multiply(lhs.view(), packed.view_mut(), accumulate);
-        for out in [direct, packed] {
+        for out in [direct, parallel, packed] {
             prop_assert!((out - &expected).iter().all(|error| error.abs() < 1e-4));
         }
     }
@@ -216,6 +304,49 @@ proptest! {
             prop_assert!((actual / (logit - shift).exp() - 1.0).abs() < 3e-6);
         }
         prop_assert!((sum / actual.iter().sum::<f32>() - 1.0).abs() < 1e-5);
+    }
+}
+
+#[test]
+fn rounding_errs_no_more_than_its_step_implies() {
+    // Evenly spread values, rounded to n levels, are off by 1/(n − 1) of their own size.
+    let (weight, input) = (random([70, 640], 1, 1.0), random([9, 640], 2, 1.0));
+    let expected = input.clone().matmul(weight.clone().transpose());
+    for (precision, error) in
+        [(Precision::Int8, 2f32.sqrt() / 254.0), (Precision::Int4, 1.0 / 15.0)]
+    {
+        for weight in [weight.to_data(), weight.to_data().convert::<half::f16>()] {
+            let cpu = Cpu::new(precision);
+            let found = relative_error(
+                cpu.linear(input.clone(), &cpu.load_linear(weight, None), None),
+                &expected,
+            );
+            assert!(found < 1.05 * error, "{precision:?} errs by {found}");
+        }
+    }
+}
+
+#[test]
+fn rounded_weights_come_from_their_file_unless_it_is_damaged() {
+    let (cpu, folder) = (Cpu::new(Precision::Int4), tempfile::tempdir().unwrap());
+    let layer = LayerInfo {
+        shape: [256, 256],
+        is_sensitive: false,
+        cache: Some(folder.path().join("a/layer.0")),
+    };
+    let run = |weight: Result<TensorData, &'static str>| {
+        let layer = cpu.load_layer(&layer, || weight, None)?;
+        Ok::<_, &str>(cpu.linear(random([1, 256], 1, 1.0), &layer, None).into_data())
+    };
+    let first = run(Ok(random([256, 256], 2, 1.0).into_data()));
+    assert_eq!(run(Err("read again")), first);
+
+    let file = folder.path().join("a/layer.0.int4");
+    let mut bytes = std::fs::read(&file).unwrap();
+    bytes[999] ^= 1;
+    for damaged in [&bytes[..], &bytes[..500], &[]] {
+        std::fs::write(&file, damaged).unwrap();
+        assert_eq!(run(Err("read again")), Err("read again"));
     }
 }
 

@@ -1,5 +1,68 @@
 //! Looks for a GPU before burn does. With none, burn's backends panic on a thread of their own.
 
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cubecl::config::cache::CacheConfig;
+use cubecl::config::{CubeClRuntimeConfig, RuntimeConfig};
+
+use super::Gpu;
+use crate::Precision;
+
+/// Keeps compiled kernels in `folder`, for later processes. It does nothing once a GPU is in use, or
+/// if a `cubecl.toml` names a cache.
+pub fn cache_kernels_in(folder: PathBuf) {
+    CubeClRuntimeConfig::storage().lock().get_or_insert_with(|| {
+        let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
+        if std::fs::create_dir_all(&folder).is_ok() {
+            config.compilation.cache.get_or_insert(CacheConfig::File(folder));
+        }
+        Arc::new(config)
+    });
+}
+
+/// Kernels on the CUDA card with this index, counted from 0.
+#[cfg(feature = "cuda")]
+pub fn on_cuda(
+    index: usize,
+    precision: Precision,
+) -> Result<Gpu<cubecl::cuda::CudaRuntime>, NoGpu> {
+    find_cuda()?;
+    let cards = cudarc::driver::CudaContext::device_count().unwrap_or(0) as usize;
+    if index >= cards {
+        return Err(NoGpu {
+            backend: "CUDA",
+            reason: format!("card {} is wanted, of {cards}", index + 1),
+        });
+    }
+    Ok(Gpu::new(cubecl::cuda::CudaDevice::new(index), precision))
+}
+
+/// Kernels on wgpu's default adapter for the index 0, and on further discrete cards for others.
+#[cfg(feature = "wgpu")]
+pub fn on_wgpu(
+    index: usize,
+    precision: Precision,
+) -> Result<Gpu<burn::backend::wgpu::WgpuRuntime>, NoGpu> {
+    use burn::backend::wgpu::WgpuDevice;
+
+    find_wgpu()?;
+    if index == 0 {
+        return Ok(Gpu::new(WgpuDevice::DefaultDevice, precision));
+    }
+    let adapters = cubecl::future::block_on(instance().enumerate_adapters(wgpu::Backends::all()));
+    let is_card =
+        |adapter: &&wgpu::Adapter| adapter.get_info().device_type == wgpu::DeviceType::DiscreteGpu;
+    let cards = adapters.iter().filter(is_card).count();
+    if index >= cards {
+        return Err(NoGpu {
+            backend: "wgpu",
+            reason: format!("card {} is wanted, of {cards}", index + 1),
+        });
+    }
+    Ok(Gpu::new(WgpuDevice::DiscreteGpu(index), precision))
+}
+
 /// Why a GPU backend cannot be used.
 #[derive(Debug, thiserror::Error)]
 #[error("{backend} cannot be used: {reason}")]
@@ -35,18 +98,33 @@ pub fn find_cuda() -> Result<String, NoGpu> {
 /// The name of the adapter that burn's default wgpu device stands for. It may be a software one, such as `llvmpipe`.
 #[cfg(feature = "wgpu")]
 pub fn find_wgpu() -> Result<String, NoGpu> {
-    use burn::backend::wgpu::graphics::{AutoGraphicsApi, GraphicsApi};
+    Ok(default_adapter()?.name)
+}
 
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
-        backends: AutoGraphicsApi::backend().into(),
-        ..wgpu::InstanceDescriptor::new_without_display_handle()
-    });
+/// Whether wgpu's default adapter is hardware. A software one is far slower than [`Cpu`](crate::Cpu).
+#[cfg(feature = "wgpu")]
+pub fn has_wgpu_hardware() -> bool {
+    default_adapter().is_ok_and(|adapter| adapter.device_type != wgpu::DeviceType::Cpu)
+}
+
+#[cfg(feature = "wgpu")]
+fn default_adapter() -> Result<wgpu::AdapterInfo, NoGpu> {
     let options = wgpu::RequestAdapterOptions {
         power_preference: wgpu::PowerPreference::HighPerformance,
         ..Default::default()
     };
-    match cubecl::future::block_on(instance.request_adapter(&options)) {
-        Ok(adapter) => Ok(adapter.get_info().name),
+    match cubecl::future::block_on(instance().request_adapter(&options)) {
+        Ok(adapter) => Ok(adapter.get_info()),
         Err(error) => Err(NoGpu { backend: "wgpu", reason: error.to_string() }),
     }
+}
+
+#[cfg(feature = "wgpu")]
+fn instance() -> wgpu::Instance {
+    use burn::backend::wgpu::graphics::{AutoGraphicsApi, GraphicsApi};
+
+    wgpu::Instance::new(wgpu::InstanceDescriptor {
+        backends: AutoGraphicsApi::backend().into(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    })
 }

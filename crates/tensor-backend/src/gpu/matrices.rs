@@ -93,6 +93,20 @@ impl<R: CubeRuntime> Matrices<R> {
         self.t().rows(range).t()
     }
 
+    /// A whole vector as a matrix with so many columns.
+    pub(super) fn folded(self, columns: usize) -> Self {
+        Self {
+            shape: [1, 1, self.shape[3] / columns, columns],
+            strides: [0, 0, columns, 1],
+            ..self
+        }
+    }
+
+    /// The tensor that this is a view of, for a kernel that reads it in vectors.
+    pub(super) fn arg_of_vectors(&self) -> TensorArg<R> {
+        self.tensor.clone().into_tensor_arg()
+    }
+
     /// The client that launches kernels on this tensor's device.
     pub fn client(&self) -> &ComputeClient<R> {
         &self.tensor.client
@@ -157,4 +171,28 @@ pub fn write<E: Numeric>(
 ) {
     let index = locate::<E>(view, matrix, row, column);
     view[index] = E::cast_from(value);
+}
+
+/// The sum, or the `greatest`, of every unit's `value`. Every unit of the cube must call it.
+#[cube]
+pub fn across_cube(value: f32, #[comptime] greatest: bool) -> f32 {
+    let unit = UNIT_POS as usize;
+    let mut values = SharedMemory::<f32>::new(UNITS);
+    values[unit] = value;
+    sync_cube();
+    #[unroll]
+    for round in 1..comptime![UNITS.ilog2() as usize + 1] {
+        let half = comptime![UNITS >> round];
+        if unit < half {
+            if greatest {
+                values[unit] = max(values[unit], values[unit + half]);
+            } else {
+                values[unit] += values[unit + half];
+            }
+        }
+        sync_cube();
+    }
+    let result = values[0];
+    sync_cube();
+    result
 }

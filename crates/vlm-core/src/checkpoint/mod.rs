@@ -1,6 +1,8 @@
 //! A model's files, in a folder or on the hub.
 
 mod hub;
+mod patch;
+mod tensor_file;
 mod weights;
 
 use std::path::{Path, PathBuf};
@@ -12,15 +14,18 @@ use tokenizers::Tokenizer;
 use tokenizers::pre_tokenizers::PreTokenizerWrapper;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
-use crate::{LoadError, LoadOptions};
+use crate::{Adapter, LoadError, LoadOptions};
 use hub::Repository;
-pub(crate) use weights::Weights;
+pub(crate) use patch::{Patch, add_low_rank, plain_name};
+pub use tensor_file::{TensorFile, replace_file, write_tensors};
+pub(crate) use weights::{Weights, float_type};
 
 pub(crate) struct Checkpoint {
     pub(crate) name: String,
-    folder: PathBuf,
+    pub(crate) folder: PathBuf,
     /// Where missing files come from, unless the user gave a folder.
     repository: Option<Repository>,
+    pub(crate) adapter: Option<Adapter>,
 }
 
 impl Checkpoint {
@@ -32,7 +37,7 @@ impl Checkpoint {
                 Repository::open(name, hub::Hub::from_environment(), options.on_download.clone())?;
             (repository.snapshot(), Some(repository))
         };
-        Ok(Self { name: name.to_owned(), folder, repository })
+        Ok(Self { name: name.to_owned(), folder, repository, adapter: options.adapter.clone() })
     }
 
     /// The first of these files that is on disk, or else the first that downloads.

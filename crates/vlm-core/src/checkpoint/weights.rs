@@ -1,17 +1,18 @@
 //! Tensors from safetensors files, read one at a time so that no file is ever in memory whole.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use burn::tensor::{DType, TensorData};
-use safetensors::tensor::{Dtype, Metadata};
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 use serde::Deserialize;
 
-use super::{Checkpoint, hub, read_json};
+use super::{Checkpoint, Patch, hub, read_json};
 use crate::LoadError;
+use crate::cache::Stamp;
 
 /// The format's own limit on a header.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -23,6 +24,7 @@ pub(crate) struct Weights {
     path: Arc<Path>,
     shards: Arc<[Shard]>,
     prefix: String,
+    patch: Option<Arc<Patch>>,
 }
 
 struct Shard {
@@ -56,7 +58,7 @@ impl Weights {
         Self::from_files(path, &files)
     }
 
-    pub(crate) fn from_files(path: PathBuf, files: &[PathBuf]) -> Result<Self, LoadError> {
+    fn from_files(path: PathBuf, files: &[PathBuf]) -> Result<Self, LoadError> {
         let shards = files
             .iter()
             .map(|file| Shard::open(file).map_err(|error| LoadError::bad_file(file, error)));
@@ -64,7 +66,60 @@ impl Weights {
             shards: shards.collect::<Result<_, _>>()?,
             path: path.into(),
             prefix: String::new(),
+            patch: None,
         })
+    }
+
+    pub(crate) fn from_file(path: &Path) -> Result<Self, LoadError> {
+        Self::from_files(path.to_owned(), &[path.to_owned()])
+    }
+
+    /// The same tensors with an adapter's changes, which come in f32.
+    pub(crate) fn patched(self, patch: Patch) -> Self {
+        Self { patch: Some(Arc::new(patch)), ..self }
+    }
+
+    pub(crate) fn patch(&self) -> Option<&Patch> {
+        self.patch.as_deref()
+    }
+
+    pub(crate) fn is_patched(&self, name: &str) -> bool {
+        self.patch().is_some_and(|patch| patch.changes(&self.name_of(name)))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Every tensor's whole name and layout, whatever the prefix.
+    pub(crate) fn tensors(&self) -> BTreeMap<String, &TensorInfo> {
+        self.shards.iter().flat_map(|shard| shard.header.tensors()).collect()
+    }
+
+    /// What the file's writer noted under this key.
+    pub(crate) fn note(&self, key: &str) -> Option<&str> {
+        self.shards.first()?.header.metadata().as_ref()?.get(key).map(String::as_str)
+    }
+
+    /// Changes when a file does.
+    pub(crate) fn stamp(&self) -> Stamp {
+        self.shards.iter().fold(Stamp::default(), |stamp, shard| stamp.file(&shard.path))
+    }
+
+    /// Up to `count` of a tensor's first bytes, as they are stored.
+    pub(crate) fn bytes(&self, name: &str, count: usize) -> Result<Vec<u8>, LoadError> {
+        let ((shard, info), mut bytes) = (self.find(name)?, Vec::new());
+        let (start, end) = info.data_offsets;
+        shard.read((start, end.min(start.saturating_add(count))), &mut bytes).map_err(|error| {
+            LoadError::bad_file(&shard.path, format!("the tensor {name} cannot be read: {error}"))
+        })?;
+        Ok(bytes)
+    }
+
+    fn find(&self, name: &str) -> Result<(&Shard, &TensorInfo), LoadError> {
+        let found = self.shards.iter().find_map(|shard| Some((shard, shard.header.info(name)?)));
+        found
+            .ok_or_else(|| LoadError::bad_file(&self.path, format!("the tensor {name} is missing")))
     }
 
     /// Descends into a module.
@@ -98,7 +153,26 @@ impl Weights {
 
     /// A tensor of this shape, in the float type that it is stored in.
     pub(crate) fn read(&self, name: &str, shape: &[usize]) -> Result<TensorData, LoadError> {
-        self.read_stacked(&[(name.to_owned(), shape[0])], &shape[1..])
+        let name = self.name_of(name);
+        let (shard, info) = self.find(&name)?;
+        let refuse = |reason: String| {
+            LoadError::bad_file(&shard.path, format!("the tensor {name} {reason}"))
+        };
+        if info.shape != shape {
+            return Err(refuse(format!(
+                "has the shape {:?}, where config.json needs {shape:?}",
+                info.shape
+            )));
+        }
+        let dtype = float_type(info.dtype).ok_or_else(|| {
+            refuse(format!("is stored as {}; only F32, BF16 and F16 load", info.dtype))
+        })?;
+        let stored =
+            TensorData::from_bytes_vec(self.bytes(&name, usize::MAX)?, shape.to_vec(), dtype);
+        match self.patch() {
+            Some(patch) => patch.apply(&name, stored),
+            None => Ok(stored),
+        }
     }
 
     /// Several tensors, each with its number of rows, as one tensor.
@@ -107,46 +181,31 @@ impl Weights {
         parts: &[(String, usize)],
         row_shape: &[usize],
     ) -> Result<TensorData, LoadError> {
-        let (mut bytes, mut common_type) = (Vec::new(), None);
-        for (name, rows) in parts {
-            let name = format!("{}{name}", self.prefix);
-            let found =
-                self.shards.iter().find_map(|shard| Some((shard, shard.header.info(&name)?)));
-            let (shard, info) = found.ok_or_else(|| {
-                LoadError::bad_file(&self.path, format!("the tensor {name} is missing"))
-            })?;
-            let refuse = |reason: String| {
-                LoadError::bad_file(&shard.path, format!("the tensor {name} {reason}"))
-            };
-
-            let shape = [&[*rows], row_shape].concat();
-            if info.shape != shape {
-                return Err(refuse(format!(
-                    "has the shape {:?}, where config.json needs {shape:?}",
-                    info.shape
-                )));
-            }
-            let dtype = match info.dtype {
-                Dtype::F32 => DType::F32,
-                Dtype::BF16 => DType::BF16,
-                Dtype::F16 => DType::F16,
-                other => {
-                    return Err(refuse(format!(
-                        "is stored as {other}; only F32, BF16 and F16 load"
-                    )));
-                }
-            };
-            if *common_type.get_or_insert(dtype) != dtype {
-                return Err(refuse(
-                    "has another number format than the rest of its layer".to_owned(),
-                ));
-            }
-            shard
-                .read(info.data_offsets, &mut bytes)
-                .map_err(|error| refuse(format!("cannot be read: {error}")))?;
+        let read =
+            |(name, rows): &(String, usize)| self.read(name, &[&[*rows], row_shape].concat());
+        if let [only] = parts {
+            return read(only);
         }
+        let tensors: Vec<TensorData> = parts.iter().map(read).collect::<Result<_, _>>()?;
+        let are_alike = tensors.iter().all(|tensor| tensor.dtype == tensors[0].dtype);
+        let dtype = if are_alike { tensors[0].dtype } else { DType::F32 };
+        let mut bytes = Vec::with_capacity(
+            tensors.iter().map(|tensor| tensor.num_elements() * dtype.size()).sum(),
+        );
+        tensors
+            .into_iter()
+            .for_each(|tensor| bytes.extend_from_slice(tensor.convert_dtype(dtype).as_bytes()));
         let shape = [&[parts.iter().map(|(_, rows)| rows).sum()], row_shape].concat();
-        Ok(TensorData::from_bytes_vec(bytes, shape, common_type.unwrap_or(DType::F32)))
+        Ok(TensorData::from_bytes_vec(bytes, shape, dtype))
+    }
+}
+
+pub(crate) fn float_type(stored: Dtype) -> Option<DType> {
+    match stored {
+        Dtype::F32 => Some(DType::F32),
+        Dtype::BF16 => Some(DType::BF16),
+        Dtype::F16 => Some(DType::F16),
+        _ => None,
     }
 }
 

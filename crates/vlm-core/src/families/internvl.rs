@@ -13,9 +13,11 @@ use super::{DEFAULT_FRAMES, Loaded, Parts, require};
 use crate::checkpoint::Checkpoint;
 use crate::generation::Conventions;
 use crate::media::{Clip, Markup};
-use crate::network::Vision;
-use crate::nn::{BlockNames, DecoderConfig, Encoder, EncoderConfig, Loader, Mlp, shuffle};
+use crate::nn::{
+    BlockNames, DecoderConfig, Encoder, EncoderConfig, Loader, ProjectorSpec, shuffle,
+};
 use crate::pixels::{Filter, Pixels, Resampler, Size, Statistics, nearest_grid, size_of};
+use crate::sight::{Overview, Vision};
 use crate::{Detail, LoadError};
 
 const PLACEHOLDER: &str = "<IMG_CONTEXT>";
@@ -186,7 +188,7 @@ struct Tower<K: Kernels> {
     encoder: Encoder<K>,
     final_norm: Option<Norm<K::Backend>>,
     projector_norm: Norm<K::Backend>,
-    projector: Mlp<K>,
+    projector: ProjectorSpec,
 }
 
 impl<K: Kernels> Tower<K> {
@@ -222,11 +224,12 @@ impl<K: Kernels> Tower<K> {
                 .then(|| tower.layer_norm("layernorm", width, encoder.layer_norm_eps))
                 .transpose()?,
             projector_norm: projector.layer_norm(norm, shuffled, 1e-5)?,
-            projector: projector.mlp(
-                [up, down],
-                [shuffled, text_width, text_width],
+            projector: ProjectorSpec::new(
+                &projector,
+                &[up, down],
+                &[shuffled, text_width, text_width],
                 Activation::Gelu,
-            )?,
+            ),
         })
     }
 
@@ -260,11 +263,15 @@ impl<K: Kernels> Tower<K> {
         if let Some(norm) = &self.final_norm {
             state = kernels.norm(state, norm);
         }
-        self.projector.forward(kernels, kernels.norm(shuffle(state, SHUFFLE), &self.projector_norm))
+        kernels.norm(shuffle(state, SHUFFLE), &self.projector_norm)
     }
 }
 
 impl<K: Kernels> Vision<K> for Tower<K> {
+    fn projector(&self) -> &ProjectorSpec {
+        &self.projector
+    }
+
     fn sample(&self, video: &Video) -> Vec<usize> {
         video.evenly(usize::from(self.frames.num_frames).max(1))
     }
@@ -289,6 +296,14 @@ impl<K: Kernels> Vision<K> for Tower<K> {
             features.extend(tiles.map(|patches| self.encode(kernels, patches)));
         }
         Tensor::cat(features, 0)
+    }
+
+    fn overview(&self, image: &Image, _alone: bool) -> Overview {
+        let (columns, rows) = self.grid(image);
+        Overview::of_tile(
+            if columns * rows > 1 { columns * rows } else { 0 },
+            self.tile / self.patch / SHUFFLE,
+        )
     }
 
     fn clip_markup(&self, clip: &Clip) -> Markup {

@@ -1,6 +1,6 @@
 //! LLaVA-OneVision: SigLIP over an overview and tiles, whose features are stitched into rows, and Qwen2.
 
-use burn::tensor::{Tensor, s};
+use burn::tensor::Tensor;
 use serde::Deserialize;
 use serde_json::json;
 use tensor_backend::{Kernels, Rows};
@@ -10,11 +10,11 @@ use super::{Loaded, Parts, require};
 use crate::checkpoint::Checkpoint;
 use crate::generation::Conventions;
 use crate::media::{Clip, Markup, starts_of_parts};
-use crate::network::Vision;
 use crate::nn::{
-    ActivationName, DecoderConfig, Loader, Mlp, Siglip, SiglipConfig, stitch, with_row_ends,
+    ActivationName, Arrangement, DecoderConfig, Loader, ProjectorSpec, Siglip, SiglipConfig, Tiling,
 };
-use crate::pixels::{Filter, Pixels, Resampler, Size, Statistics, resample_grid, size_of};
+use crate::pixels::{Filter, Pixels, Resampler, Size, Statistics, size_of};
+use crate::sight::{Overview, Vision};
 use crate::{Detail, LoadError};
 
 const FOR_PICTURES: Resampler = Resampler::Pillow(Filter::Bicubic);
@@ -100,17 +100,8 @@ struct Tower<K: Kernels> {
     most_tiles: usize,
     detail: Detail,
     siglip: Siglip<K>,
-    projector: Mlp<K>,
+    projector: ProjectorSpec,
     newline: Rows<K>,
-}
-
-/// How a picture that is alone in its prompt is tiled.
-struct Tiling {
-    grid: Size,
-    /// The features on each side that are only padding.
-    margin: Size,
-    /// The columns and rows of features that are left, after any shrinking.
-    kept: Size,
 }
 
 impl<K: Kernels> Tower<K> {
@@ -146,11 +137,12 @@ impl<K: Kernels> Tower<K> {
             most_tiles,
             detail,
             siglip: Siglip::load(&tower, vision)?,
-            projector: projector.mlp(
-                ["linear_1", "linear_2"],
-                [vision.width(), width, width],
+            projector: ProjectorSpec::new(
+                &projector,
+                &["linear_1", "linear_2"],
+                &[vision.width(), width, width],
                 config.projector_hidden_act.into(),
-            )?,
+            ),
             newline: root.tensor(newline, [width])?.unsqueeze(),
         })
     }
@@ -198,7 +190,7 @@ impl<K: Kernels> Tower<K> {
         statistics: &Statistics,
     ) -> Rows<K> {
         let patches = statistics.tile(pixels, corner, self.config.tile(), self.config.patch());
-        self.projector.forward(kernels, self.siglip.encode(kernels, patches))
+        self.siglip.encode(kernels, patches)
     }
 
     fn pooled_side(&self) -> usize {
@@ -207,6 +199,10 @@ impl<K: Kernels> Tower<K> {
 }
 
 impl<K: Kernels> Vision<K> for Tower<K> {
+    fn projector(&self) -> &ProjectorSpec {
+        &self.projector
+    }
+
     fn sample(&self, video: &Video) -> Vec<usize> {
         starts_of_parts(video, usize::from(self.frames.num_frames).clamp(1, video.most_frames()))
     }
@@ -224,11 +220,8 @@ impl<K: Kernels> Vision<K> for Tower<K> {
         let overview = |pixels: Pixels| {
             self.encode(kernels, &pixels.resize((tile, tile), FOR_PICTURES), (0, 0), statistics)
         };
-        let Some(Tiling { grid, margin, kept }) = self.tiling(image, alone) else {
-            return Tensor::cat(
-                vec![overview(squared(image, statistics)), self.newline.clone()],
-                0,
-            );
+        let Some(Tiling { grid, .. }) = self.tiling(image, alone) else {
+            return overview(squared(image, statistics));
         };
 
         let canvas = (grid.0 * tile, grid.1 * tile);
@@ -240,17 +233,18 @@ impl<K: Kernels> Vision<K> for Tower<K> {
         let canvas = Pixels::from(image).resize(fitted, FOR_PICTURES).centred_on(canvas, [0; 3]);
         let tiles =
             canvas.corners(tile).map(|corner| self.encode(kernels, &canvas, corner, statistics));
-        let stitched = stitch(tiles.collect(), grid);
-        let [rows, columns, _] = stitched.dims();
-        let unpadded =
-            stitched.slice(s![margin.1..rows - margin.1, margin.0..columns - margin.0, ..]);
-        Tensor::cat(
-            vec![
-                overview(image.into()),
-                with_row_ends(resample_grid(unpadded, kept), &self.newline),
-            ],
-            0,
-        )
+        Tensor::cat([overview(image.into())].into_iter().chain(tiles).collect(), 0)
+    }
+
+    fn picture_arrangement(&self, image: &Image, alone: bool) -> Arrangement {
+        self.tiling(image, alone).map_or(Arrangement::Ended, Arrangement::Tiled)
+    }
+
+    fn overview(&self, image: &Image, alone: bool) -> Overview {
+        Overview {
+            is_padded: self.tiling(image, alone).is_none(),
+            ..Overview::of_tile(0, self.config.side())
+        }
     }
 
     fn clip_markup(&self, clip: &Clip) -> Markup {
@@ -258,14 +252,17 @@ impl<K: Kernels> Vision<K> for Tower<K> {
     }
 
     fn frame_features(&self, kernels: &K, frames: &[Image], _: &Clip) -> Rows<K> {
-        let (tile, side) = (self.config.tile(), self.pooled_side());
+        let tile = self.config.tile();
         let pixels =
             Pixels::from(&frames[0]).resize((tile, tile), Resampler::Torchvision(Filter::Bicubic));
-        let features = self.encode(kernels, &pixels, (0, 0), &self.frames.statistics);
-        resample_grid(stitch(vec![features], (1, 1)), (side, side)).flatten(0, 1)
+        self.encode(kernels, &pixels, (0, 0), &self.frames.statistics)
     }
 
-    fn clip_ending(&self) -> Option<Rows<K>> {
+    fn frame_arrangement(&self, is_last: bool) -> Arrangement {
+        Arrangement::Pooled { side: self.pooled_side(), is_ended: is_last }
+    }
+
+    fn row_end(&self) -> Option<Rows<K>> {
         Some(self.newline.clone())
     }
 }

@@ -6,20 +6,50 @@ mod phi4;
 mod qwen;
 mod smolvlm;
 
+use std::path::PathBuf;
+
 use tensor_backend::Kernels;
 
 use crate::checkpoint::{Checkpoint, Weights};
 use crate::generation::{Chat, Conventions};
-use crate::network::{Network, Vision};
-use crate::nn::{Decoder, DecoderConfig, Loader, Lora};
-use crate::{Detail, LoadError};
+use crate::nn::{DecoderConfig, DecoderSpec, Loader, Lora};
+use crate::sight::Vision;
+use crate::{Detail, LoadError, cache_folder};
 
 const SUPPORTED: &str = "idefics3 (SmolVLM), smolvlm (SmolVLM2), internvl and internvl_chat (InternVL3), \
     qwen2_5_vl, llava_onevision, phi4_multimodal and phi4mm";
 /// How many frames a model takes that has no number of its own.
 const DEFAULT_FRAMES: usize = 8;
 
-type Loaded<K> = Result<(Network<K>, Chat), LoadError>;
+/// Changes when the layout of rounded weights, or their rounding, does.
+const ROUNDING_VERSION: &str = "1";
+
+/// A checkpoint, with its tower and its tokenizer loaded.
+pub(crate) struct Family<K: Kernels> {
+    pub(crate) vision: Box<dyn Vision<K>>,
+    pub(crate) chat: Chat,
+    pub(crate) decoder: DecoderSpec,
+    pub(crate) source: Source,
+}
+
+/// Where the remaining weights come from.
+pub(crate) struct Source {
+    pub(crate) weights: Weights,
+    lora: Option<Lora>,
+    cache: Option<PathBuf>,
+}
+
+impl Source {
+    pub(crate) fn root<'a, K: Kernels>(&'a self, kernels: &'a K) -> Loader<'a, K> {
+        Loader {
+            lora: self.lora.as_ref(),
+            cache: self.cache.as_ref(),
+            ..Loader::new(kernels, self.weights.clone())
+        }
+    }
+}
+
+type Loaded<K> = Result<Family<K>, LoadError>;
 
 pub(crate) fn load<K: Kernels>(checkpoint: &Checkpoint, kernels: K, detail: Detail) -> Loaded<K> {
     match checkpoint.architecture()?.as_str() {
@@ -50,7 +80,7 @@ impl Parts<'_> {
         self.assemble_adapted(kernels, |_| Ok(None), tower)
     }
 
-    /// Loads the tokenizer, the tower and the decoder side by side.
+    /// Loads the tokenizer and the tower side by side.
     fn assemble_adapted<K: Kernels, V: Vision<K> + 'static>(
         self,
         kernels: K,
@@ -59,14 +89,28 @@ impl Parts<'_> {
     ) -> Loaded<K> {
         let Self { checkpoint, decoder, conventions } = self;
         decoder.check().map_err(|reason| checkpoint.refuse("config.json", &reason))?;
-        let weights = Weights::open(checkpoint)?;
+        let mut weights = Weights::open(checkpoint)?;
         let lora = lora(&weights)?;
-        let root = Loader { kernels: &kernels, weights, lora: lora.as_ref() };
-        let (chat, (tower, decoder)) = rayon::join(
+        let stamp = lora
+            .iter()
+            .fold(weights.stamp(), |stamp, lora| stamp.and(lora.weights.stamp().to_string()));
+        let cache = cache_folder()
+            .map(|folder| folder.join("weights").join(stamp.and(ROUNDING_VERSION).to_string()));
+        if let Some(adapter) = &checkpoint.adapter {
+            weights = adapter.patch(&checkpoint.name, weights)?;
+        }
+        let source = Source { weights, lora, cache };
+        let root = source.root(&kernels);
+        let (chat, tower) = rayon::join(
             || Chat::load(checkpoint, decoder.vocab_size.get(), conventions),
-            || rayon::join(|| tower(&root), || Decoder::load(&root, decoder)),
+            || tower(&root),
         );
-        Ok((Network::new(kernels, Box::new(tower?), decoder?), chat?))
+        Ok(Family {
+            vision: Box::new(tower?),
+            chat: chat?,
+            decoder: DecoderSpec::find(&root, decoder),
+            source,
+        })
     }
 }
 

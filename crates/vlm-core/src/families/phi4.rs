@@ -11,13 +11,14 @@ use super::{DEFAULT_FRAMES, Loaded, Parts, require};
 use crate::checkpoint::{Checkpoint, Weights};
 use crate::generation::Conventions;
 use crate::media::{Clip, Markup};
-use crate::network::Vision;
 use crate::nn::{
-    DecoderConfig, Loader, Lora, Mlp, Siglip, SiglipConfig, shuffle, stitch, with_row_ends,
+    DecoderConfig, Loader, Lora, ProjectorSpec, Siglip, SiglipConfig, shuffle, stitch,
+    with_row_ends,
 };
 use crate::pixels::{
     Filter, Pixels, Resampler, Size, Statistics, cubic_taps, nearest_grid, size_of,
 };
+use crate::sight::{Overview, Vision};
 use crate::{Detail, LoadError};
 
 /// Keeps attention off the padding.
@@ -105,7 +106,7 @@ fn vision_adapter(
         return Ok(None);
     };
     let file = checkpoint.file(&["vision-lora/adapter_model.safetensors"])?;
-    let weights = Weights::from_files(file.clone(), &[file])?;
+    let weights = Weights::from_file(&file)?;
     let wrapped = weights.at("base_model.model");
     let is_wrapped = wrapped.contains("model.layers.0.self_attn.qkv_proj.lora_A.weight");
     Ok(adapter(
@@ -122,7 +123,7 @@ struct Tower<K: Kernels> {
     siglip: Siglip<K>,
     row_end: Rows<K>,
     before_overview: Rows<K>,
-    projector: Mlp<K>,
+    projector: ProjectorSpec,
 }
 
 struct Cropping {
@@ -160,7 +161,12 @@ impl<K: Kernels> Tower<K> {
             siglip: Siglip::load(&embed.at("img_processor"), tower)?,
             row_end: embed.tensor(row_end, [1, 1, 1, width])?.reshape([1, width]),
             before_overview: embed.tensor(before_overview, [1, 1, width])?.reshape([1, width]),
-            projector: embed.mlp([up, down], [width, text_width, text_width], Activation::Gelu)?,
+            projector: ProjectorSpec::new(
+                &embed,
+                &[up, down],
+                &[width, text_width, text_width],
+                Activation::Gelu,
+            ),
         })
     }
 
@@ -216,13 +222,13 @@ impl<K: Kernels> Tower<K> {
             ..
         ]);
         let overview =
-            stitch(vec![self.encode(kernels, self.overview(&canvas), (side, side))], (1, 1));
+            stitch(vec![self.encode(kernels, self.shrunk(&canvas), (side, side))], (1, 1));
         let parts = vec![
             with_row_ends(crops, &self.row_end),
             self.before_overview.clone(),
             with_row_ends(overview, &self.row_end),
         ];
-        self.projector.forward(kernels, Tensor::cat(parts, 0))
+        Tensor::cat(parts, 0)
     }
 
     /// Encodes and pools a crop, of which the top left `columns` and `rows` of patches show the picture.
@@ -259,7 +265,7 @@ impl<K: Kernels> Tower<K> {
     }
 
     /// The patches of the whole canvas as one crop. It is resized after normalising, and not antialiased.
-    fn overview(&self, canvas: &Pixels) -> TensorData {
+    fn shrunk(&self, canvas: &Pixels) -> TensorData {
         let (tile, patch, side) = (self.config.tile(), self.config.patch(), self.config.side());
         let (across, down, levels) = (
             cubic_taps(canvas.width, tile),
@@ -286,6 +292,10 @@ impl<K: Kernels> Tower<K> {
 }
 
 impl<K: Kernels> Vision<K> for Tower<K> {
+    fn projector(&self) -> &ProjectorSpec {
+        &self.projector
+    }
+
     fn sample(&self, video: &Video) -> Vec<usize> {
         video.evenly(DEFAULT_FRAMES)
     }
@@ -296,6 +306,12 @@ impl<K: Kernels> Vision<K> for Tower<K> {
 
     fn picture_features(&self, kernels: &K, image: &Image, _alone: bool) -> Rows<K> {
         self.features(kernels, image, self.cropping(size_of(image), self.most_crops(image)))
+    }
+
+    fn overview(&self, image: &Image, _alone: bool) -> Overview {
+        let (columns, rows) = self.cropping(size_of(image), self.most_crops(image)).patches;
+        let size = (columns.div_ceil(2), rows.div_ceil(2));
+        Overview { first: 0, size, stride: size.0 + 1, is_padded: false }
     }
 
     fn clip_markup(&self, clip: &Clip) -> Markup {

@@ -13,9 +13,11 @@ use super::{Loaded, Parts, require};
 use crate::checkpoint::Checkpoint;
 use crate::generation::Conventions;
 use crate::media::{Clip, Grid, Markup, starts_of_parts};
-use crate::network::Vision;
-use crate::nn::{Attending, BlockNames, DecoderConfig, Encoder, EncoderConfig, Loader, Mlp};
+use crate::nn::{
+    Attending, BlockNames, DecoderConfig, Encoder, EncoderConfig, Loader, ProjectorSpec,
+};
 use crate::pixels::{Filter, Pixels, Resampler, Size, Statistics, size_of};
+use crate::sight::{Overview, Vision};
 use crate::{Detail, LoadError};
 
 const NAMES: BlockNames = BlockNames {
@@ -139,7 +141,7 @@ struct Tower<K: Kernels> {
     patch_embedding: K::Linear,
     encoder: Encoder<K>,
     merger_norm: Norm<K::Backend>,
-    merger: Mlp<K>,
+    merger: ProjectorSpec,
 }
 
 impl<K: Kernels> Tower<K> {
@@ -163,11 +165,12 @@ impl<K: Kernels> Tower<K> {
             )?,
             encoder: Encoder::load(&visual.at("blocks"), &config.encoder, &NAMES)?,
             merger_norm: visual.rms_norm("merger.ln_q", width, config.encoder.layer_norm_eps)?,
-            merger: visual.mlp(
-                ["merger.mlp.0", "merger.mlp.2"],
-                [merged, merged, text_width],
+            merger: ProjectorSpec::new(
+                visual,
+                &["merger.mlp.0", "merger.mlp.2"],
+                &[merged, merged, text_width],
                 Activation::Gelu,
-            )?,
+            ),
         })
     }
 
@@ -251,9 +254,7 @@ impl<K: Kernels> Tower<K> {
 
         let mut places = vec![0; order.len()];
         (0u32..).zip(order).for_each(|(place, feature)| places[feature] = place);
-        self.merger
-            .forward(kernels, merged)
-            .select(0, Tensor::<_, 1, Int>::from_data(&places[..], &device))
+        merged.select(0, Tensor::<_, 1, Int>::from_data(&places[..], &device))
     }
 
     fn frame_grid(&self, clip: &Clip) -> Size {
@@ -267,6 +268,10 @@ impl<K: Kernels> Tower<K> {
 }
 
 impl<K: Kernels> Vision<K> for Tower<K> {
+    fn projector(&self) -> &ProjectorSpec {
+        &self.merger
+    }
+
     fn sample(&self, video: &Video) -> Vec<usize> {
         let Settings { fps, min_frames, max_frames, .. } = self.frames;
         let count = ((video.seconds() * fps) as usize)
@@ -286,6 +291,11 @@ impl<K: Kernels> Vision<K> for Tower<K> {
         let size = self.in_pixels(self.grid(size_of(image), &self.pictures, PICTURE_FEATURES));
         let pixels = Pixels::from(image).resize(size, Resampler::Pillow(Filter::Bicubic));
         self.encode(kernels, &vec![&pixels; self.frames_a_group()], &self.pictures.statistics)
+    }
+
+    fn overview(&self, image: &Image, _alone: bool) -> Overview {
+        let size = self.grid(size_of(image), &self.pictures, PICTURE_FEATURES);
+        Overview { first: 0, size, stride: size.0, is_padded: false }
     }
 
     fn clip_markup(&self, clip: &Clip) -> Markup {

@@ -22,6 +22,8 @@ pub(crate) struct Chat {
 
 pub(crate) struct Tokenised<'a> {
     pub(crate) tokens: Vec<u32>,
+    /// How many tokens come before the start of the reply.
+    pub(crate) asked: usize,
     /// In the order of the tokens.
     pub(crate) media: Vec<Placed<'a>>,
 }
@@ -30,6 +32,8 @@ pub(crate) struct Placed<'a> {
     pub(crate) medium: Medium<'a>,
     /// The tokens that its features replace.
     pub(crate) spans: Vec<Range<usize>>,
+    /// Those and the tokens around them that name the medium's parts.
+    pub(crate) markup: Range<usize>,
     pub(crate) grid: Option<Grid>,
 }
 
@@ -155,16 +159,21 @@ impl Chat {
                         Mark::Features(count) => spans.push(writer.repeat(placeholder, count)?),
                     }
                 }
-                media.push(Placed { medium, spans, grid });
+                let markup = spans.first().map_or(0, |span| span.start)..writer.tokens.len();
+                media.push(Placed { medium, spans, markup, grid });
             }
         }
+        let asked = match reply_start {
+            "" => usize::MAX,
+            _ => writer.tokens.len() + self.encode(&writer.text)?.len(),
+        };
         let runs_on = |edge: Option<char>| edge.is_some_and(|c| !c.is_whitespace());
         if runs_on(writer.text.chars().last()) && runs_on(reply_start.chars().next()) {
             writer.text.push(' ');
         }
         writer.text.push_str(reply_start);
         writer.repeat(0, 0)?;
-        Ok(Tokenised { tokens: writer.tokens, media })
+        Ok(Tokenised { asked: asked.min(writer.tokens.len()), tokens: writer.tokens, media })
     }
 
     /// The tokens of plain text.
@@ -177,6 +186,11 @@ impl Chat {
 
     pub(crate) fn ends_reply(&self, token: u32) -> bool {
         self.end_tokens.contains(&token)
+    }
+
+    /// The token that should end a reply to this prompt: that which ends the user's turn, if it may.
+    pub(crate) fn end_token(&self, prompt: &[u32]) -> Option<u32> {
+        prompt.iter().rfind(|&&token| self.ends_reply(token)).or(self.end_tokens.first()).copied()
     }
 
     pub(crate) fn is_special(&self, token: u32) -> bool {

@@ -6,66 +6,83 @@
 
 use std::collections::VecDeque;
 
-use tensor_backend::{Kernels, Rows};
+use tensor_backend::Kernels;
 
-use crate::network::on_pool;
-use crate::nn::{Decoder, DecoderState};
+use super::Prefix;
+use crate::network::Network;
+use crate::nn::{DecoderState, Step};
 
 /// How many tokens are guessed after a match of one, two, or three and more tokens.
 const GUESS_LENGTHS: [usize; 3] = [1, 3, 5];
 
+/// With more requests than this at once, steps wait on arithmetic, and guesses only add to it.
+const MOST_GUESSING: usize = 3;
+
+/// What the decoder says of the next token.
+#[derive(Clone)]
+pub(crate) enum Next {
+    Logits(Vec<f32>),
+    /// Chosen on the device, which then sends one number and not the whole vocabulary's.
+    Likeliest(u32),
+}
+
 pub(crate) struct Sequence<'a, K: Kernels> {
-    kernels: &'a K,
-    decoder: &'a Decoder<K>,
-    state: DecoderState<K>,
+    network: &'a Network<K>,
+    /// Absent only while the decoder has it.
+    memory: Option<Prefix<K>>,
     tokens: Vec<u32>,
-    capacity: usize,
-    /// The guesses that the decoder has read, each with the logits that follow it.
-    ahead: VecDeque<(u32, Vec<f32>)>,
-    /// The scores of the next token.
-    pub(crate) logits: Vec<f32>,
+    /// How many more tokens there is room for.
+    room: usize,
+    /// The guesses that the decoder has read, each with what follows it.
+    ahead: VecDeque<(u32, Next)>,
 }
 
 impl<'a, K: Kernels> Sequence<'a, K> {
-    /// Reads a prompt, and leaves room for `more` tokens.
-    pub(crate) fn start(
-        kernels: &'a K,
-        decoder: &'a Decoder<K>,
-        mut state: DecoderState<K>,
-        tokens: &[u32],
-        embeddings: Rows<K>,
-        more: usize,
+    pub(crate) fn new(
+        network: &'a Network<K>,
+        memory: Prefix<K>,
+        tokens: Vec<u32>,
+        room: usize,
     ) -> Self {
-        let capacity = tokens.len() + more;
-        let logits = decoder.forward(kernels, embeddings, &mut state, 1).remove(0);
-        Self {
-            kernels,
-            decoder,
-            state,
-            tokens: tokens.to_vec(),
-            capacity,
-            ahead: VecDeque::new(),
-            logits,
-        }
+        Self { network, memory: Some(memory), tokens, room, ahead: VecDeque::new() }
     }
 
-    pub(crate) fn push(&mut self, token: u32) {
+    pub(crate) fn push(&mut self, token: u32, wants_logits: bool) -> Next {
         self.tokens.push(token);
+        self.room -= 1;
         if self.ahead.front().is_none_or(|&(guess, _)| guess != token) {
-            self.read_ahead(token);
+            let memory = self.memory.take().expect("the decoder gave the state back");
+            self.memory = Some(Prefix {
+                state: self.read_ahead(memory.state, token, wants_logits),
+                ..memory
+            });
         }
-        (_, self.logits) = self.ahead.pop_front().expect("the token has been read");
+        self.ahead.pop_front().expect("the token has been read").1
     }
 
-    fn read_ahead(&mut self, token: u32) {
-        let Self { kernels, decoder, state, .. } = self;
-        decoder.rewind(kernels, state, self.ahead.len());
-        let guesses = guess(&self.tokens).iter().take(self.capacity - self.tokens.len());
-        let read: Vec<u32> = [token].into_iter().chain(guesses.copied()).collect();
-        let logits = on_pool(|| {
-            decoder.forward(kernels, decoder.embedding.look_up(&read), state, read.len())
-        });
-        self.ahead = read.into_iter().zip(logits).collect();
+    fn read_ahead(
+        &mut self,
+        mut state: DecoderState<K>,
+        token: u32,
+        wants_logits: bool,
+    ) -> DecoderState<K> {
+        let decoder = &self.network.decoder;
+        decoder.rewind(&mut state, self.ahead.len());
+        let most = if self.network.batcher.members() > MOST_GUESSING { 0 } else { self.room };
+        let read: Vec<u32> =
+            [token].into_iter().chain(guess(&self.tokens).iter().copied().take(most)).collect();
+        let step = Step { embeddings: decoder.embed(&read), state, wanted: read.len() };
+        let (state, next) = self.network.step(step, wants_logits);
+        self.ahead = read.into_iter().zip(next).collect();
+        state
+    }
+}
+
+impl<K: Kernels> Drop for Sequence<'_, K> {
+    fn drop(&mut self) {
+        if let Some(memory) = self.memory.take() {
+            self.network.prefixes.keep(memory);
+        }
     }
 }
 

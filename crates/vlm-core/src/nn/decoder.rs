@@ -1,80 +1,22 @@
 //! The Llama-style language model. Its weights never change; each request has its own state.
 
-use std::num::NonZeroUsize;
-
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
 use rayon::prelude::*;
-use serde::Deserialize;
-use serde_json::{Value, json};
-use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rotation, Rows};
+use tensor_backend::{FeedForward, Kernels, Norm, Rows};
 
-use super::positions::{Rotary, RotaryConfig};
-use super::{ActivationName, Embedding, Loader, Positions};
+use super::{DecoderSpec, Embedding, LayerSpec, Loader, Positions};
 use crate::LoadError;
 
 /// A long prompt is read in pieces of this many tokens, which bounds the working memory.
-const PREFILL_TOKENS: usize = 1056;
-
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct DecoderConfig {
-    pub(crate) vocab_size: NonZeroUsize,
-    pub(crate) hidden_size: NonZeroUsize,
-    intermediate_size: NonZeroUsize,
-    num_hidden_layers: u16,
-    num_attention_heads: NonZeroUsize,
-    num_key_value_heads: Option<NonZeroUsize>,
-    head_dim: Option<NonZeroUsize>,
-    hidden_act: ActivationName,
-    rms_norm_eps: f32,
-    #[serde(default)]
-    pub(crate) tie_word_embeddings: bool,
-    #[serde(default)]
-    use_sliding_window: bool,
-    #[serde(flatten)]
-    rotary: RotaryConfig,
-}
-
-impl DecoderConfig {
-    /// transformers' defaults for Llama or Qwen2, which differ in their context.
-    pub(crate) fn defaults(context: usize) -> Value {
-        json!({
-            "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
-            "hidden_act": "silu", "rms_norm_eps": 1e-6, "max_position_embeddings": context,
-        })
-    }
-
-    /// Says what is wrong with a configuration that this decoder cannot run.
-    pub(crate) fn check(&self) -> Result<(), String> {
-        let heads = self.heads();
-        if !heads.query.is_multiple_of(heads.key_value) {
-            return Err("num_key_value_heads must divide num_attention_heads".into());
-        }
-        if self.use_sliding_window {
-            return Err("a sliding window of attention is not supported".into());
-        }
-        Rotary::new(&self.rotary, heads.width).map(drop)
-    }
-
-    fn heads(&self) -> Heads {
-        Heads {
-            query: self.num_attention_heads.get(),
-            key_value: self.num_key_value_heads.unwrap_or(self.num_attention_heads).get(),
-            width: self
-                .head_dim
-                .map_or(self.hidden_size.get() / self.num_attention_heads, NonZeroUsize::get),
-        }
-    }
-}
+const PREFILL_TOKENS: usize = 528;
 
 pub(crate) struct Decoder<K: Kernels> {
-    pub(crate) embedding: Embedding<K>,
-    /// The most tokens in a sequence.
-    pub(crate) context: usize,
+    pub(crate) spec: DecoderSpec,
+    pub(crate) kernels: K,
+    embedding: Embedding,
     layers: Vec<Layer<K>>,
     norm: Norm<K::Backend>,
     head: K::Linear,
-    heads: Heads,
-    rotary: Rotary,
 }
 
 struct Layer<K: Kernels> {
@@ -89,147 +31,149 @@ struct Layer<K: Kernels> {
 pub(crate) struct DecoderState<K: Kernels> {
     caches: Vec<K::Cache>,
     positions: Positions,
-    prompt: usize,
     /// How many tokens have been read.
-    length: usize,
+    pub(crate) length: usize,
+}
+
+/// Some further tokens of a sequence.
+pub(crate) struct Step<K: Kernels> {
+    /// `[tokens, width]`.
+    pub(crate) embeddings: Rows<K>,
+    pub(crate) state: DecoderState<K>,
+    /// How many of the last tokens' logits are wanted.
+    pub(crate) wanted: usize,
 }
 
 impl<K: Kernels> Layer<K> {
-    fn load(layer: &Loader<K>, config: &DecoderConfig) -> Result<Self, LoadError> {
-        let (width, hidden, heads) =
-            (config.hidden_size.get(), config.intermediate_size.get(), config.heads());
-        let (queries, keys) = (heads.query * heads.width, heads.key_value * heads.width);
-        let (attention, mlp) = (layer.at("self_attn"), layer.at("mlp"));
-        let (qkv, gate_up) = if attention.has("qkv_proj") {
-            (vec![("qkv_proj", queries + 2 * keys)], vec![("gate_up_proj", 2 * hidden)])
-        } else {
-            (
-                vec![("q_proj", queries), ("k_proj", keys), ("v_proj", keys)],
-                vec![("gate_proj", hidden), ("up_proj", hidden)],
-            )
-        };
+    fn load(root: &Loader<K>, layer: &LayerSpec, decoder: &DecoderSpec) -> Result<Self, LoadError> {
+        let norm =
+            |index: usize| root.rms_norm(&layer.norms[index], decoder.width, decoder.epsilon);
+        let [qkv, output, gate_up, down] = &layer.linears;
         Ok(Self {
-            input_layernorm: layer.rms_norm("input_layernorm", width, config.rms_norm_eps)?,
-            qkv_proj: attention.fused_linear(&qkv, &[width])?,
-            o_proj: attention.linear("o_proj", queries, width)?,
-            post_attention_layernorm: layer.rms_norm(
-                "post_attention_layernorm",
-                width,
-                config.rms_norm_eps,
-            )?,
-            mlp: FeedForward::gated(
-                mlp.fused_linear(&gate_up, &[width])?,
-                config.hidden_act.into(),
-                mlp.linear("down_proj", hidden, width)?,
-            ),
+            input_layernorm: norm(0)?,
+            qkv_proj: root.load(qkv)?,
+            o_proj: root.load(output)?,
+            post_attention_layernorm: norm(1)?,
+            mlp: FeedForward::gated(root.load(gate_up)?, decoder.activation, root.load(down)?),
         })
     }
 }
 
 impl<K: Kernels> Decoder<K> {
-    /// Finds the decoder wherever a family or a version of transformers keeps it. `config` is checked.
-    pub(crate) fn load(root: &Loader<K>, config: &DecoderConfig) -> Result<Self, LoadError> {
-        let body = &root.at_any(&[
-            "model.text_model",
-            "model.language_model",
-            "language_model.model",
-            "model",
-        ]);
-        let head = ["lm_head", "language_model.lm_head"].into_iter().find(|name| root.has(name));
-        let (width, vocabulary) = (config.hidden_size.get(), config.vocab_size.get());
-        let ((embedding, head), layers) = rayon::join(
+    pub(crate) fn load(root: &Loader<K>, spec: DecoderSpec) -> Result<Self, LoadError> {
+        // The head comes first, so that its unpacked copy is gone before memory is at its fullest.
+        let head = root.load(&spec.head)?;
+        let body = Loader { is_sensitive: false, weights: root.weights.clone(), ..*root };
+        let (embedding, layers) = rayon::join(
+            || root.embedding(&spec.embedding, spec.vocabulary, spec.width),
             || {
-                let (module, name) = match head {
-                    None if config.tie_word_embeddings => (body, "embed_tokens"),
-                    head => (root, head.unwrap_or("lm_head")),
-                };
-                (
-                    body.embedding("embed_tokens", vocabulary, width),
-                    module.linear(name, width, vocabulary),
-                )
-            },
-            || {
-                let load = |index| Layer::load(&body.at("layers").at(index), config);
-                (0..config.num_hidden_layers).into_par_iter().map(load).collect::<Result<_, _>>()
+                spec.layers
+                    .par_iter()
+                    .map(|layer| Layer::load(&body, layer, &spec))
+                    .collect::<Result<_, _>>()
             },
         );
         Ok(Self {
+            kernels: root.kernels.clone(),
             embedding: embedding?,
-            context: config.rotary.max_position_embeddings,
             layers: layers?,
-            norm: body.rms_norm("norm", width, config.rms_norm_eps)?,
-            head: head?,
-            heads: config.heads(),
-            rotary: Rotary::new(&config.rotary, config.heads().width)
-                .expect("the configuration is checked"),
+            norm: root.rms_norm(&spec.norm, spec.width, spec.epsilon)?,
+            head,
+            spec,
         })
     }
 
-    /// The state of an empty sequence, which will grow to its prompt and at most `more` tokens.
-    pub(crate) fn start(
-        &self,
-        kernels: &K,
-        positions: Positions,
-        prompt: usize,
-        more: usize,
-    ) -> DecoderState<K> {
-        let caches = self.layers.iter().map(|_| kernels.cache(self.heads, prompt + more)).collect();
-        DecoderState { caches, positions, prompt, length: 0 }
+    pub(crate) fn embed(&self, tokens: &[u32]) -> Rows<K> {
+        self.embedding.look_up(tokens, &self.kernels.device())
     }
 
-    /// Reads `[tokens, width]` embeddings, and gives the logits that follow each of the last `wanted`.
-    pub(crate) fn forward(
+    /// The state of a sequence that will grow to `capacity` tokens. It starts empty, or with so many of another's.
+    pub(crate) fn start(
         &self,
-        kernels: &K,
-        embeddings: Rows<K>,
-        state: &mut DecoderState<K>,
-        wanted: usize,
-    ) -> Vec<Vec<f32>> {
-        let [tokens, _] = embeddings.dims();
-        let pieces = embeddings
-            .split(PREFILL_TOKENS, 0)
-            .into_iter()
-            .map(|piece| self.hidden(kernels, piece, state));
-        let last = Tensor::cat(pieces.collect(), 0).narrow(0, tokens - wanted, wanted);
-        let logits = kernels
-            .linear(kernels.norm(last, &self.norm), &self.head, None)
-            .into_data()
-            .convert::<f32>();
-        let logits = logits.as_slice().expect("the logits are f32");
-        logits.chunks(logits.len() / wanted).map(<[f32]>::to_vec).collect()
+        positions: Positions,
+        capacity: usize,
+        from: Option<(&DecoderState<K>, usize)>,
+    ) -> DecoderState<K> {
+        let cache = |layer: usize| match from {
+            Some((other, length)) => {
+                self.kernels.copy_cache(&other.caches[layer], length, capacity)
+            }
+            None => self.kernels.cache(self.spec.heads, capacity),
+        };
+        let length = from.map_or(0, |(_, length)| length);
+        DecoderState { caches: (0..self.layers.len()).map(cache).collect(), positions, length }
+    }
+
+    /// Reads the steps of several sequences in one pass over the weights, and gives their wanted logits in order.
+    pub(crate) fn forward(&self, steps: &mut [Step<K>]) -> Rows<K> {
+        for step in &mut *steps {
+            while let rest @ 1.. = step.tokens().saturating_sub(PREFILL_TOKENS.max(step.wanted)) {
+                let (whole, count) = (step.embeddings.clone(), rest.min(PREFILL_TOKENS));
+                step.embeddings = whole.clone().narrow(0, 0, count);
+                self.hidden(std::slice::from_mut(step));
+                step.embeddings = whole.slice(count..);
+            }
+        }
+        let hidden = self.hidden(steps);
+        let mut end = 0;
+        let wanted = steps.iter().map(|step| {
+            end += step.tokens();
+            hidden.clone().narrow(0, end - step.wanted, step.wanted)
+        });
+        self.kernels.linear(
+            self.kernels.norm(joined(wanted.collect()), &self.norm),
+            &self.head,
+            None,
+        )
     }
 
     /// Forgets the last `tokens` that were read.
-    pub(crate) fn rewind(&self, kernels: &K, state: &mut DecoderState<K>, tokens: usize) {
+    pub(crate) fn rewind(&self, state: &mut DecoderState<K>, tokens: usize) {
         state.length -= tokens;
-        state.caches.iter_mut().for_each(|cache| kernels.truncate(cache, state.length));
+        state.caches.iter_mut().for_each(|cache| self.kernels.truncate(cache, state.length));
     }
 
-    fn hidden(&self, kernels: &K, mut hidden: Rows<K>, state: &mut DecoderState<K>) -> Rows<K> {
-        let [tokens, _] = hidden.dims();
-        let angles =
-            self.rotary.angles(&state.positions, state.prompt, state.length..state.length + tokens);
-        let angles = Tensor::from_data(
-            TensorData::new(angles, [tokens, self.rotary.pairs()]),
-            &kernels.device(),
-        );
-        let rotation = Rotation::new(angles).scaled(self.rotary.scale);
-        state.length += tokens;
-        for (layer, cache) in self.layers.iter().zip(&mut state.caches) {
+    fn hidden(&self, steps: &mut [Step<K>]) -> Rows<K> {
+        let kernels = &self.kernels;
+        let runs = steps.iter().map(|step| {
+            (&step.state.positions, step.state.length..step.state.length + step.tokens())
+        });
+        let rotation = self.spec.rotation(runs, &kernels.device());
+        let lengths: Vec<usize> = steps.iter().map(Step::tokens).collect();
+        let mut hidden = joined(steps.iter().map(|step| step.embeddings.clone()).collect());
+
+        for (index, layer) in self.layers.iter().enumerate() {
             let qkv = kernels.linear(
                 kernels.norm(hidden.clone(), &layer.input_layernorm),
                 &layer.qkv_proj,
                 None,
             );
-            let attended = kernels.attend_causal(kernels.rotate(qkv, self.heads, &rotation), cache);
-            hidden = kernels.linear_onto(attended, &layer.o_proj, hidden);
-
+            let qkv = kernels.rotate(qkv, self.spec.heads, &rotation);
+            let each =
+                if steps.len() == 1 { vec![qkv] } else { qkv.split_with_sizes(lengths.clone(), 0) };
+            let attended = each
+                .into_iter()
+                .zip(&mut *steps)
+                .map(|(qkv, step)| kernels.attend_causal(qkv, &mut step.state.caches[index]));
+            hidden = kernels.linear_onto(joined(attended.collect()), &layer.o_proj, hidden);
             hidden = kernels.feed_forward(
                 kernels.norm(hidden.clone(), &layer.post_attention_layernorm),
                 &layer.mlp,
                 hidden,
             );
         }
+        steps.iter_mut().for_each(|step| step.state.length += step.tokens());
         hidden
     }
+}
+
+impl<K: Kernels> Step<K> {
+    pub(crate) fn tokens(&self) -> usize {
+        self.embeddings.dims()[0]
+    }
+}
+
+/// Unlike `Tensor::cat`, this does not copy a lone part.
+fn joined<B: burn::tensor::backend::Backend>(mut parts: Vec<Tensor<B, 2>>) -> Tensor<B, 2> {
+    if parts.len() == 1 { parts.remove(0) } else { Tensor::cat(parts, 0) }
 }

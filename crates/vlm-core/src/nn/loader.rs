@@ -1,22 +1,38 @@
 //! Turns a checkpoint's tensors into layers.
 
-use burn::tensor::{FloatDType, Tensor, TensorData};
-use tensor_backend::{Activation, Kernels, Norm, Rows};
+use std::path::PathBuf;
+
+use burn::tensor::backend::Backend;
+use burn::tensor::{Tensor, TensorData};
+use tensor_backend::{Kernels, LayerInfo, Norm};
 
 use super::Lora;
 use crate::LoadError;
 use crate::checkpoint::Weights;
+
+/// Layers that read the same input, run as one whose outputs follow one another.
+#[derive(Clone, Debug)]
+pub struct LinearSpec {
+    /// Each layer's whole name, and its number of outputs.
+    pub parts: Vec<(String, usize)>,
+    /// Their number of inputs.
+    pub inputs: usize,
+}
 
 /// Loads the layers of one module.
 pub(crate) struct Loader<'a, K> {
     pub(crate) kernels: &'a K,
     pub(crate) weights: Weights,
     pub(crate) lora: Option<&'a Lora>,
+    /// The folder for rounded weights.
+    pub(crate) cache: Option<&'a PathBuf>,
+    /// Whether layers keep 8 bits where others get 4.
+    pub(crate) is_sensitive: bool,
 }
 
 impl<'a, K: Kernels> Loader<'a, K> {
     pub(crate) fn new(kernels: &'a K, weights: Weights) -> Self {
-        Self { kernels, weights, lora: None }
+        Self { kernels, weights, lora: None, cache: None, is_sensitive: true }
     }
 
     /// Descends into a module.
@@ -68,35 +84,58 @@ impl<'a, K: Kernels> Loader<'a, K> {
         layers: &[(&str, usize)],
         input_shape: &[usize],
     ) -> Result<K::Linear, LoadError> {
-        let named = |tensor: &str| {
-            layers
-                .iter()
-                .map(|(layer, outputs)| (format!("{}.{tensor}", self.stored_name(layer)), *outputs))
-                .collect::<Vec<_>>()
-        };
-        let mut weight = self.weights.read_stacked(&named("weight"), input_shape)?;
-        weight.shape = [weight.shape[0], input_shape.iter().product()].into();
-        if let (Some(lora), [(layer, _)]) = (self.lora, layers) {
-            weight = lora.add_to(self.kernels, &self.weights.name_of(layer), weight)?;
-        }
-        let biases = named("bias");
-        let biased = biases.iter().any(|(name, _)| self.weights.contains(name));
-        let bias = biased.then(|| self.weights.read_stacked(&biases, &[])).transpose()?;
-        Ok(self.kernels.load_linear(weight, bias))
+        let mut info = LayerInfo::default();
+        info.shape =
+            [layers.iter().map(|(_, outputs)| outputs).sum(), input_shape.iter().product()];
+        info.is_sensitive = self.is_sensitive;
+        let is_patched =
+            self.named(layers, "weight").iter().any(|(name, _)| self.weights.is_patched(name));
+        info.cache = self
+            .cache
+            .filter(|_| !is_patched)
+            .map(|folder| folder.join(self.weights.name_of(layers[0].0)));
+        let weight = || self.weight(layers, input_shape);
+        // If both are misshapen, the weight's shape says more.
+        let bias = self.bias(layers).map_err(|error| weight().err().unwrap_or(error))?;
+        self.kernels.load_layer(&info, weight, bias)
     }
 
-    /// Two layers from `widths[0]` through `widths[1]` to `widths[2]`.
-    pub(crate) fn mlp(
+    /// `[outputs, inputs]`.
+    pub(crate) fn weight(
         &self,
-        [up, down]: [&str; 2],
-        widths: [usize; 3],
-        activation: Activation,
-    ) -> Result<Mlp<K>, LoadError> {
-        Ok(Mlp {
-            up: self.linear(up, widths[0], widths[1])?,
-            activation,
-            down: self.linear(down, widths[1], widths[2])?,
-        })
+        layers: &[(&str, usize)],
+        input_shape: &[usize],
+    ) -> Result<TensorData, LoadError> {
+        let mut weight = self.weights.read_stacked(&self.named(layers, "weight"), input_shape)?;
+        weight.shape = [weight.shape[0], input_shape.iter().product()].into();
+        match (self.lora, layers) {
+            (Some(lora), [(layer, _)]) => lora.add_to(&self.weights.name_of(layer), weight),
+            _ => Ok(weight),
+        }
+    }
+
+    pub(crate) fn bias(&self, layers: &[(&str, usize)]) -> Result<Option<TensorData>, LoadError> {
+        let biases = self.named(layers, "bias");
+        let biased = biases.iter().any(|(name, _)| self.weights.contains(name));
+        biased.then(|| self.weights.read_stacked(&biases, &[])).transpose()
+    }
+
+    fn named(&self, layers: &[(&str, usize)], tensor: &str) -> Vec<(String, usize)> {
+        layers
+            .iter()
+            .map(|(layer, outputs)| (format!("{}.{tensor}", self.stored_name(layer)), *outputs))
+            .collect()
+    }
+
+    /// Names layers of this module.
+    pub(crate) fn spec(&self, layers: &[(&str, usize)], inputs: usize) -> LinearSpec {
+        let parts = layers.iter().map(|(layer, outputs)| (self.weights.name_of(layer), *outputs));
+        LinearSpec { parts: parts.collect(), inputs }
+    }
+
+    /// Loads layers by their whole names, which only the root can.
+    pub(crate) fn load(&self, spec: &LinearSpec) -> Result<K::Linear, LoadError> {
+        self.fused_linear(&spec.layers(), &[spec.inputs])
     }
 
     pub(crate) fn layer_norm(
@@ -123,32 +162,38 @@ impl<'a, K: Kernels> Loader<'a, K> {
         name: &str,
         entries: usize,
         width: usize,
-    ) -> Result<Embedding<K>, LoadError> {
-        let table = self.weights.at(name).read("weight", &[entries, width])?;
-        let dtype = table.dtype;
-        Ok(Embedding(Tensor::from_data(table, (&self.kernels.device(), dtype))))
+    ) -> Result<Embedding, LoadError> {
+        Ok(Embedding(self.weights.at(name).read("weight", &[entries, width])?))
     }
 }
 
-/// The projector from a vision tower to the decoder.
-pub(crate) struct Mlp<K: Kernels> {
-    up: K::Linear,
-    activation: Activation,
-    down: K::Linear,
-}
-
-impl<K: Kernels> Mlp<K> {
-    pub(crate) fn forward(&self, kernels: &K, input: Rows<K>) -> Rows<K> {
-        kernels.linear(kernels.linear(input, &self.up, Some(self.activation)), &self.down, None)
+impl LinearSpec {
+    pub(crate) fn layers(&self) -> Vec<(&str, usize)> {
+        self.parts.iter().map(|(name, outputs)| (name.as_str(), *outputs)).collect()
     }
 }
 
-/// A table of vectors, kept in the number format of its checkpoint.
-pub(crate) struct Embedding<K: Kernels>(Rows<K>);
+/// A table of vectors. It stays in main memory, in the number format of its checkpoint.
+pub struct Embedding(TensorData);
 
-impl<K: Kernels> Embedding<K> {
-    pub(crate) fn look_up(&self, ids: &[u32]) -> Rows<K> {
-        let ids = Tensor::from_data(TensorData::from(ids), &self.0.device());
-        self.0.clone().select(0, ids).cast(FloatDType::F32)
+impl Embedding {
+    /// `[entries, width]`.
+    pub fn into_data(self) -> TensorData {
+        self.0
+    }
+
+    /// `[ids, width]` in f32.
+    pub fn look_up<B: Backend>(&self, ids: &[u32], device: &B::Device) -> Tensor<B, 2> {
+        let (width, dtype) = (self.0.shape[1], self.0.dtype);
+        let rows: Vec<&[u8]> = ids
+            .iter()
+            .map(|&id| {
+                &self.0.as_bytes()[id as usize * width * dtype.size()..][..width * dtype.size()]
+            })
+            .collect();
+        Tensor::from_data(
+            TensorData::from_bytes_vec(rows.concat(), [ids.len(), width], dtype).convert::<f32>(),
+            device,
+        )
     }
 }

@@ -1,19 +1,26 @@
 //! The one encoder and the one decoder that every model family is built from.
 
 mod decoder;
+mod decoder_spec;
 mod encoder;
 mod grids;
 mod loader;
 mod lora;
 mod positions;
+mod projector;
 mod siglip;
 
-pub(crate) use decoder::{Decoder, DecoderConfig, DecoderState};
+pub(crate) use decoder::{Decoder, DecoderState, Step};
+pub(crate) use decoder_spec::DecoderConfig;
+pub use decoder_spec::{DecoderSpec, LayerSpec};
 pub(crate) use encoder::{Attending, BlockNames, Encoder, EncoderConfig};
-pub(crate) use grids::{shuffle, stitch, with_row_ends};
-pub(crate) use loader::{Embedding, Loader, Mlp};
+pub(crate) use grids::{Arrangement, Tiling, shuffle, stitch, with_row_ends};
+pub(crate) use loader::Loader;
+pub use loader::{Embedding, LinearSpec};
 pub(crate) use lora::Lora;
-pub(crate) use positions::Positions;
+pub use positions::Positions;
+pub(crate) use projector::Projector;
+pub use projector::ProjectorSpec;
 pub(crate) use siglip::{Siglip, SiglipConfig};
 
 use serde::Deserialize;

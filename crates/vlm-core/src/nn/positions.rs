@@ -32,6 +32,7 @@ struct Parameters {
     attention_factor: Option<f32>,
 }
 
+#[derive(Clone, Debug)]
 pub(super) struct Rotary {
     /// Radians a position for each pair: for prompts of up to `short_context` tokens, and for longer.
     frequencies: [Vec<f32>; 2],
@@ -107,14 +108,14 @@ impl Rotary {
         self.axes.len()
     }
 
-    /// The angles of these tokens, in a sequence whose prompt has `prompt` tokens.
-    pub(super) fn angles(
-        &self,
-        positions: &Positions,
-        prompt: usize,
-        tokens: Range<usize>,
-    ) -> Vec<f32> {
-        let frequencies = &self.frequencies[usize::from(prompt > self.short_context)];
+    /// Whether the sequence takes the frequencies for long prompts.
+    pub(super) fn is_stretched(&self, positions: &Positions) -> bool {
+        positions.prompt > self.short_context
+    }
+
+    /// The angles of these tokens.
+    pub(super) fn angles(&self, positions: &Positions, tokens: Range<usize>) -> Vec<f32> {
+        let frequencies = &self.frequencies[usize::from(self.is_stretched(positions))];
         let angles = |token| {
             let position = positions.of(token);
             frequencies
@@ -127,8 +128,10 @@ impl Rotary {
 }
 
 /// Each token's time, row and column. Text moves on all three, so without grids they are its index.
-#[derive(Default)]
-pub(crate) struct Positions {
+#[derive(Clone, Debug, Default)]
+pub struct Positions {
+    /// The tokens in the prompt, by which LongRoPE chooses its frequencies.
+    pub(crate) prompt: usize,
     /// Up to the end of the last grid.
     listed: Vec<[usize; 3]>,
     /// Where the text after that resumes.

@@ -137,3 +137,59 @@ fn frames_give_way_to_the_question_and_the_answer_says_so() {
         assert!(matches!(refused, Err(vlm_api::Error::PromptTooLong { .. })));
     }
 }
+
+/// Questions of unequal length about two pictures, each also asked with no picture.
+fn questions() -> Vec<Prompt> {
+    let texts = ["Wet?", "Is the road in this picture wet?", &"Is the road in this picture long? ".repeat(20)];
+    let starts = [Prompt::new().image(grey(40, 20, 0)), Prompt::new().image(grey(40, 20, 200)), Prompt::new()];
+    starts.iter().flat_map(|start| texts.map(|text| start.clone().text(text))).collect()
+}
+
+#[test]
+fn batches_and_shared_prefixes_change_no_answer() {
+    for (name, precision) in [("tiny-smolvlm", Precision::F32), ("tiny-qwen", Precision::F32), ("tiny-smolvlm", Precision::Int4)] {
+        let fresh = || load(fixture(name).to_str().unwrap(), precision, Detail::Auto);
+        let ask = |model: &LocalVlm, index: usize| {
+            // Some of a batch are sampled, and some stop early.
+            let (prompt, mut options) = (&questions()[index % 9], short().with_max_tokens(4 + index % 9));
+            options.temperature = (index % 9 % 2) as f32;
+            (index, model.generate(prompt, &options).unwrap().text, model.logits(prompt).unwrap())
+        };
+        let (shared, mut answered) = (fresh(), 0);
+        let alone: Vec<_> = (0..9).map(|index| ask(&fresh(), index)).collect();
+        let compare = |(index, text, logits): (usize, _, _)| {
+            assert_eq!((&text, &logits), (&alone[index % 9].1, &alone[index % 9].2));
+            answered += 1;
+            Ok::<_, ()>(())
+        };
+        vlm_api::concurrently(0..27, 5.try_into().unwrap(), |index| ask(&shared, index), compare).unwrap();
+        assert_eq!(answered, 27);
+    }
+}
+
+#[test]
+fn questions_from_the_pools_own_threads_do_not_wait_for_one_another() {
+    use rayon::prelude::*;
+    let (model, prompts) = (tiny(), [questions(), questions()].concat());
+    let ask = |prompt: &Prompt| model.generate(prompt, &short()).unwrap().text;
+    assert_eq!(prompts.par_iter().map(ask).collect::<Vec<_>>(), prompts.iter().map(ask).collect::<Vec<_>>());
+}
+
+#[test]
+fn cached_features_serve_a_later_model_and_a_damaged_file_is_made_again() {
+    let (folder, prompt) = (tempfile::tempdir().unwrap(), &questions()[0]);
+    let logits = || {
+        let mut options = LoadOptions::default();
+        (options.precision, options.feature_cache) = (Precision::F32, Some(folder.path().into()));
+        LocalVlm::load(TINY, &options).unwrap().logits(prompt).unwrap()
+    };
+    assert_eq!(logits(), tiny().logits(prompt).unwrap());
+    let only = |folder: &Path| std::fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
+    let file = only(&only(folder.path()));
+    let mut bytes = std::fs::read(&file).unwrap();
+    *bytes.last_mut().unwrap() ^= 0x81;
+    std::fs::write(&file, &bytes).unwrap();
+    assert_ne!(logits(), tiny().logits(prompt).unwrap());
+    std::fs::write(&file, &bytes[..200]).unwrap();
+    assert_eq!(logits(), tiny().logits(prompt).unwrap());
+}

@@ -72,7 +72,7 @@ pub(super) fn listing<'a>(
     visit(
         sheet.record.dataset,
         &rows,
-        std::thread::available_parallelism().map_or(1, NonZero::get),
+        std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
         |row, pictures| thumbnails(sheet.sample(row), pictures),
         |row, thumbnails| {
             thumbnails_by_row.insert(row, thumbnails);

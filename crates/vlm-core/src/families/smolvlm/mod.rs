@@ -8,15 +8,15 @@ use std::num::NonZeroUsize;
 use burn::tensor::{Tensor, TensorData};
 use serde::Deserialize;
 use serde_json::json;
-use tensor_backend::{Kernels, Norm, Rows};
+use tensor_backend::{Activation, Kernels, Norm, Rows};
 use vlm_api::{Image, Video};
 
 use super::{DEFAULT_FRAMES, Loaded, Parts, require};
 use crate::checkpoint::Checkpoint;
 use crate::generation::Conventions;
 use crate::media::{Clip, Markup};
-use crate::network::Vision;
-use crate::nn::{DecoderConfig, Loader, Siglip, SiglipConfig, shuffle};
+use crate::nn::{DecoderConfig, Loader, ProjectorSpec, Siglip, SiglipConfig, shuffle};
+use crate::sight::{Overview, Vision};
 use crate::{Detail, LoadError};
 use tiling::Tiler;
 use video::Sampling;
@@ -69,7 +69,7 @@ struct Tower<K: Kernels> {
     sampling: Option<Sampling>,
     siglip: Siglip<K>,
     post_layernorm: Norm<K::Backend>,
-    modality_projection: K::Linear,
+    projector: ProjectorSpec,
     scale_factor: usize,
     features_a_tile: usize,
 }
@@ -92,11 +92,15 @@ impl<K: Kernels> Tower<K> {
                 vision.width(),
                 vision.encoder.layer_norm_eps,
             )?,
-            modality_projection: model.linear(
-                "connector.modality_projection.proj",
-                vision.width() * scale_factor * scale_factor,
-                config.text_config.hidden_size.get(),
-            )?,
+            projector: ProjectorSpec::new(
+                model,
+                &["connector.modality_projection.proj"],
+                &[
+                    vision.width() * scale_factor * scale_factor,
+                    config.text_config.hidden_size.get(),
+                ],
+                Activation::Gelu,
+            ),
             scale_factor,
             features_a_tile: (vision.side() / scale_factor).pow(2),
         })
@@ -109,7 +113,7 @@ impl<K: Kernels> Tower<K> {
                 self.scale_factor,
             )
         };
-        kernels.linear(Tensor::cat(tiles.map(encode).collect(), 0), &self.modality_projection, None)
+        Tensor::cat(tiles.map(encode).collect(), 0)
     }
 
     fn with_overview(&self, markup: Markup) -> Markup {
@@ -118,6 +122,10 @@ impl<K: Kernels> Tower<K> {
 }
 
 impl<K: Kernels> Vision<K> for Tower<K> {
+    fn projector(&self) -> &ProjectorSpec {
+        &self.projector
+    }
+
     fn sample(&self, video: &Video) -> Vec<usize> {
         self.sampling
             .as_ref()
@@ -142,6 +150,11 @@ impl<K: Kernels> Vision<K> for Tower<K> {
 
     fn picture_features(&self, kernels: &K, image: &Image, _alone: bool) -> Rows<K> {
         self.encode(kernels, self.tiler.tiles(image))
+    }
+
+    fn overview(&self, image: &Image, _alone: bool) -> Overview {
+        let tiles = self.tiler.grid(image).map_or(0, |(columns, rows)| columns * rows);
+        Overview::of_tile(tiles, self.features_a_tile.isqrt())
     }
 
     fn clip_markup(&self, clip: &Clip) -> Markup {

@@ -1,0 +1,95 @@
+//! Drives Chromium through its DevTools protocol, over a pipe.
+
+use std::io::{BufRead, BufReader, Write};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Value, json};
+
+pub(crate) struct Browser {
+    process: Child,
+    replies: BufReader<ChildStdout>,
+    session: Value,
+}
+
+impl Browser {
+    pub(crate) fn open(profile: &Path, url: &str) -> Self {
+        let mut process = Command::new("sh")
+            .args(["-c", r#"[ "$(id -u)" = 0 ] && set -- --no-sandbox "$@"; exec chromium "$@" 3<&0 4>&1 >/dev/null 2>&1"#, "sh"])
+            .args(["--headless", "--disable-gpu", "--no-first-run", "--remote-debugging-pipe", "--window-size=1200,800"])
+            .args(["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"])
+            .arg(format!("--user-data-dir={}", profile.display()))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut browser = Self { replies: BufReader::new(process.stdout.take().unwrap()), process, session: Value::Null };
+        let target = browser.call("Target.createTarget", json!({"url": url}))["targetId"].take();
+        browser.session = browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
+        browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
+        browser
+    }
+
+    fn call(&mut self, method: &str, params: Value) -> Value {
+        let mut request = json!({"id": 1, "method": method, "params": params});
+        if !self.session.is_null() {
+            request["sessionId"] = self.session.clone();
+        }
+        write!(self.process.stdin.as_mut().unwrap(), "{request}\0").unwrap();
+        loop {
+            let mut message = Vec::new();
+            assert!(self.replies.read_until(0, &mut message).unwrap() > 0, "chromium is installed and runs");
+            let mut reply: Value = serde_json::from_slice(&message[..message.len() - 1]).unwrap();
+            if reply["id"] == 1 {
+                return reply["result"].take();
+            }
+        }
+    }
+
+    pub(crate) fn evaluate(&mut self, script: &str) -> Value {
+        self.call("Runtime.evaluate", json!({"expression": script, "returnByValue": true}))["result"]["value"].take()
+    }
+
+    /// Waits until the page has nothing under way, and the script gives true.
+    #[track_caller]
+    pub(crate) fn wait_for(&mut self, script: &str) {
+        let started = Instant::now();
+        while self.evaluate(&format!("document.body.ariaBusy == 'false' && ({script})")) != true {
+            assert!(started.elapsed() < Duration::from_secs(60), "{script} is not so in: {}", self.evaluate("document.body.innerText"));
+            std::thread::sleep(Duration::from_millis(20));
+        }
+    }
+
+    #[track_caller]
+    pub(crate) fn wait_for_text(&mut self, text: &str) {
+        self.wait_for(&format!("document.body.innerText.includes({})", json!(text)));
+    }
+
+    /// Replaces a field's text, and leaves it with Escape.
+    pub(crate) fn fill(&mut self, field: &str, text: &str) {
+        self.evaluate(&format!("document.querySelector('{field}').focus(); document.activeElement.select()"));
+        self.call("Input.insertText", json!({"text": text}));
+        self.press("Escape");
+    }
+
+    pub(crate) fn press(&mut self, key: &str) {
+        let (modifiers, key) = key.strip_prefix("Ctrl ").map_or((0, key), |key| (2, key));
+        self.call("Input.dispatchKeyEvent", json!({"type": "rawKeyDown", "key": key, "modifiers": modifiers}));
+    }
+
+    /// Saves a picture of the page under `target/tmp`, to look at.
+    pub(crate) fn screenshot(&mut self, name: &str) {
+        self.wait_for("[...document.images].every((image) => image.complete)");
+        let png = BASE64_STANDARD.decode(self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap()).unwrap();
+        std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.png")), png).unwrap();
+    }
+}
+
+impl Drop for Browser {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}

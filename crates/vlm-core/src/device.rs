@@ -1,0 +1,54 @@
+#[cfg(any(feature = "cuda", feature = "wgpu"))]
+use tensor_backend::gpu;
+
+use crate::{LoadError, Precision};
+
+/// Where a model runs. The GPUs need this crate's features `cuda` and `wgpu`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Device {
+    /// CUDA, or else a wgpu adapter that is hardware, or else the CPU. Integer precisions mean the CPU.
+    #[default]
+    Auto,
+    /// The CPU.
+    Cpu,
+    /// An NVIDIA card.
+    Cuda,
+    /// wgpu's default adapter.
+    Wgpu,
+}
+
+impl Device {
+    /// The device that [`Auto`](Self::Auto) stands for here, or else this one, if it can be used.
+    pub fn resolve(self, precision: Precision) -> Result<Self, LoadError> {
+        let is_integer = matches!(precision, Precision::Int8 | Precision::Int4);
+        let device = match self {
+            Self::Auto if is_integer => Self::Cpu,
+            #[cfg(feature = "cuda")]
+            Self::Auto if gpu::find_cuda().is_ok() => Self::Cuda,
+            #[cfg(feature = "wgpu")]
+            Self::Auto if gpu::has_wgpu_hardware() => Self::Wgpu,
+            Self::Auto | Self::Cpu => Self::Cpu,
+            _ if is_integer => return Err(LoadError::device("int8 and int4 run only on the CPU")),
+            #[cfg(feature = "cuda")]
+            Self::Cuda => gpu::find_cuda().map(|_| self).map_err(LoadError::device)?,
+            #[cfg(feature = "wgpu")]
+            Self::Wgpu => gpu::find_wgpu().map(|_| self).map_err(LoadError::device)?,
+            #[cfg(not(all(feature = "cuda", feature = "wgpu")))]
+            _ => return Err(self.not_built()),
+        };
+        #[cfg(any(feature = "cuda", feature = "wgpu"))]
+        if let Some(folder) = crate::cache_folder().filter(|_| device != Self::Cpu) {
+            gpu::cache_kernels_in(folder.join("kernels"));
+        }
+        Ok(device)
+    }
+
+    #[doc(hidden)]
+    pub fn not_built(self) -> LoadError {
+        let name = format!("{self:?}").to_lowercase();
+        LoadError::device(format!(
+            "this build cannot use {name}: build it with `--features {name}`"
+        ))
+    }
+}

@@ -1,0 +1,237 @@
+//! From samples to tokens, with their pictures' features stored.
+
+use std::cell::LazyCell;
+use std::collections::HashMap;
+
+use datasets::{Kind, Picture, Sample};
+use tensor_backend::Kernels;
+use vlm_core::tuning::{Anatomy, Reader, Transcript, most_features, replaces_features};
+
+use crate::align::{Distribution, align};
+use crate::lesson::Lesson;
+use crate::{Alignment, Config, Error, Event, OnEvent};
+
+/// A sample, tokenised. Replies end with the end token, so that the model learns to stop.
+pub(crate) struct Example {
+    pub(crate) id: String,
+    /// The scene, or else the first picture, or else the id.
+    pub(crate) group: String,
+    pub(crate) plain: Transcript,
+    pub(crate) reasoned: Option<Transcript>,
+    pub(crate) truth: Option<Vec<u32>>,
+    /// The teacher's answer, and its distribution before each token.
+    pub(crate) teacher: Option<(Vec<u32>, Vec<Option<Distribution>>)>,
+}
+
+/// One pass through the decoder.
+pub(crate) struct Sequence<'a> {
+    /// The prompt, and all of the reply but its last token.
+    pub(crate) transcript: Transcript,
+    /// What follows each of the last rows: the right token, and the teacher's distribution.
+    pub(crate) targets: Vec<(Option<u32>, Option<&'a Distribution>)>,
+}
+
+impl Example {
+    /// One sequence, or two where the teacher is followed along an answer of its own.
+    pub(crate) fn sequences(&self, with_reasoning: bool, config: &Config) -> Vec<Sequence<'_>> {
+        let prompt = self.reasoned.as_ref().filter(|_| with_reasoning).unwrap_or(&self.plain);
+        let truth = self.truth.as_deref().filter(|_| config.adcot.ground_truth);
+        match (truth, &self.teacher) {
+            (Some(truth), Some((own, rows)))
+                if truth == own || config.adcot.along == Alignment::GroundTruth =>
+            {
+                vec![Sequence::new(prompt, truth, true, rows)]
+            }
+            (truth, teacher) => {
+                let hard = truth.map(|truth| Sequence::new(prompt, truth, true, &[]));
+                hard.into_iter()
+                    .chain(
+                        teacher.as_ref().map(|(own, rows)| Sequence::new(prompt, own, false, rows)),
+                    )
+                    .collect()
+            }
+        }
+    }
+
+    /// The right answer alone, with no reasoning.
+    pub(crate) fn for_validation(&self) -> Option<Sequence<'_>> {
+        Some(Sequence::new(&self.plain, self.truth.as_ref()?, true, &[]))
+    }
+}
+
+impl<'a> Sequence<'a> {
+    fn new(
+        prompt: &Transcript,
+        reply: &[u32],
+        is_right: bool,
+        teacher: &'a [Option<Distribution>],
+    ) -> Self {
+        let mut transcript = prompt.clone();
+        transcript.tokens.extend(&reply[..reply.len() - 1]);
+        let target = |(index, &token): (usize, &u32)| {
+            (is_right.then_some(token), teacher.get(index).and_then(Option::as_ref))
+        };
+        Self { transcript, targets: reply.iter().enumerate().map(target).collect() }
+    }
+}
+
+/// Every sample that cannot be used is named before the tower starts on the pictures.
+pub(crate) fn prepare<K: Kernels>(
+    samples: &[Sample],
+    reader: &Reader<K>,
+    anatomy: &Anatomy,
+    config: &Config,
+    on_event: OnEvent,
+) -> Result<Vec<Example>, Error> {
+    let vocabulary = LazyCell::new(|| reader.vocabulary(anatomy.decoder.vocabulary));
+    let mut usable = Vec::new();
+    for (done, sample) in samples.iter().enumerate() {
+        on_event(Event::Progress { step: "Reading samples", done, total: samples.len() });
+        match tokenise(sample, reader, config, &|| &vocabulary)
+            .and_then(|example| check_length(example, anatomy, config))
+        {
+            Ok(example) => usable.push((sample, example)),
+            Err(reason) => on_event(Event::Skipped { id: &sample.id, reason: &reason }),
+        }
+    }
+    on_event(Event::Progress {
+        step: "Reading samples",
+        done: samples.len(),
+        total: samples.len(),
+    });
+    if usable.is_empty() {
+        return Err(Error::NoSamples { samples: samples.len() });
+    }
+    let rows: Vec<_> = usable
+        .iter()
+        .flat_map(|(_, example)| &example.teacher)
+        .flat_map(|(_, rows)| rows)
+        .collect();
+    if !rows.is_empty() {
+        on_event(Event::Aligned {
+            share: rows.iter().copied().flatten().count() as f64 / rows.len() as f64,
+        });
+    }
+
+    let lacks =
+        |prompt: &Transcript| !prompt.pieces.iter().all(|&piece| anatomy.features.has(piece));
+    let unseen: Vec<_> = usable
+        .iter()
+        .filter(|(_, example)| lacks(&example.plain) || example.reasoned.iter().any(lacks))
+        .collect();
+    for (done, (sample, example)) in unseen.iter().enumerate() {
+        on_event(Event::Progress { step: "Encoding pictures", done, total: unseen.len() });
+        if lacks(&example.plain) {
+            reader.store_features(&sample.prompt()?)?;
+        }
+        // The reasoning can leave room for fewer of a clip's frames.
+        if let Some(reasoned) =
+            sample.with_reasoning().filter(|_| example.reasoned.iter().any(lacks))
+        {
+            reader.store_features(&reasoned.prompt()?)?;
+        }
+    }
+    on_event(Event::Progress {
+        step: "Encoding pictures",
+        done: unseen.len(),
+        total: unseen.len(),
+    });
+    Ok(usable.into_iter().map(|(_, example)| example).collect())
+}
+
+fn tokenise<'a, K: Kernels>(
+    sample: &Sample,
+    reader: &Reader<K>,
+    config: &Config,
+    vocabulary: &dyn Fn() -> &'a HashMap<Vec<u8>, u32>,
+) -> Result<Example, String> {
+    let lesson = Lesson::of(sample)?.filter(|_| config.adcot.conclusive_answer);
+    let truth = right_reply(sample);
+    match (&truth, &lesson) {
+        (None, None) => return Err("it has no answer".into()),
+        (_, None) if !config.adcot.ground_truth => {
+            return Err("it has no teacher, and adcot.ground_truth is off".into());
+        }
+        _ => {}
+    }
+    let build = || {
+        let images: Vec<_> = sample.images.iter().map(Picture::decode).collect::<Result<_, _>>()?;
+        let transcribe = |sample: &Sample| reader.transcribe(&sample.prompt_with(images.clone())?);
+        let teacher = lesson.map(|lesson| {
+            let reply = reader.reply(lesson.answer.trim())?;
+            let spelled: Vec<_> = reply.iter().map(|&token| (token, reader.bytes(token))).collect();
+            Ok::<_, vlm_api::Error>((reply, align(&lesson, &spelled, vocabulary())))
+        });
+        let plain = transcribe(sample)?;
+        let picture = plain.pieces.first().map(|piece| piece.digest().to_string());
+        Ok::<_, vlm_api::Error>(Example {
+            id: sample.id.clone(),
+            group: sample.scene.clone().or(picture).unwrap_or_else(|| sample.id.clone()),
+            plain,
+            reasoned: sample
+                .with_reasoning()
+                .filter(|_| config.adcot.reasoning > 0.0)
+                .as_ref()
+                .map(transcribe)
+                .transpose()?,
+            truth: truth.map(|text| reader.reply(&text)).transpose()?,
+            teacher: teacher.transpose()?,
+        })
+    };
+    build().map_err(|error| error.to_string())
+}
+
+/// Letters come as option scoring expects them. Of several references, the commonest is learned.
+fn right_reply(sample: &Sample) -> Option<String> {
+    let answers =
+        || sample.answers.iter().map(|answer| answer.trim()).filter(|answer| !answer.is_empty());
+    match sample.kind() {
+        Kind::Open => answers()
+            .rev()
+            .max_by_key(|&answer| answers().filter(|&other| other == answer).count())
+            .map(String::from),
+        _ if sample.right_options().is_empty() => None,
+        _ => Some(format!("Answer: {}", sample.answers.join(", "))),
+    }
+}
+
+fn check_length(example: Example, anatomy: &Anatomy, config: &Config) -> Result<Example, String> {
+    let fusion = config.fusion.layer(anatomy.decoder.width);
+    let lengths = example
+        .sequences(true, config)
+        .into_iter()
+        .map(|sequence| sequence.transcript.length(fusion.as_ref().is_some_and(replaces_features)));
+    let (needed, features) = (lengths.max().unwrap_or(0) + 1, example.plain.features());
+    match anatomy.decoder.context {
+        context if needed > context => {
+            Err(format!("it needs {needed} tokens, and the model's context holds {context}"))
+        }
+        _ if needed > config.max_tokens => {
+            Err(format!("it needs {needed} tokens, and max_tokens is {}", config.max_tokens))
+        }
+        _ if fusion.is_some_and(|fusion| features > most_features(&fusion)) => Err(format!(
+            "it has {features} features, and fusion.linformer_features is {}",
+            config.fusion.linformer_features
+        )),
+        _ => Ok(example),
+    }
+}
+
+/// Tells one set of examples from another.
+pub(crate) fn digest(examples: &[Example]) -> String {
+    let mut hasher = blake3::Hasher::new();
+    for Example { group, plain, reasoned, truth, teacher, .. } in examples {
+        let pieces: Vec<String> =
+            plain.pieces.iter().map(|piece| piece.digest().to_string()).collect();
+        let (reasoned, teacher) = (
+            reasoned.as_ref().map(|prompt| &prompt.tokens),
+            teacher.as_ref().map(|(reply, _)| reply),
+        );
+        hasher.update(
+            serde_json::json!([group, pieces, plain.tokens, reasoned, truth, teacher])
+                .to_string()
+                .as_bytes(),
+        );
+    }
+    hasher.finalize().to_hex()[..32].to_owned()
+}

@@ -1,0 +1,333 @@
+//! The model in training.
+//!
+//! The decoder and the projector, where the time goes, have backward passes of their own over the
+//! tuned kernels. The fusion layer and the loss are small, and go through burn's autodiff.
+
+mod entrance;
+mod layer;
+mod linear;
+
+use adcot_loss::{
+    AdCotLossConfig, Counts, LossBackend, LossGradients, Reduction, Targets, Teacher, head_losses,
+};
+use burn::backend::Autodiff;
+use burn::backend::autodiff::grads;
+use burn::module::Param;
+use burn::tensor::{ElementConversion, IndexingUpdateOp, Int, Tensor, TensorData};
+use caf_attention::{CafBackend, CafGradients};
+use rayon::prelude::*;
+use tensor_backend::{Backprop, Kernels, Rows};
+use vlm_core::LoadError;
+use vlm_core::tuning::{Anatomy, DecoderSpec, FeatureStore, replaces_features};
+
+use self::entrance::{Entrance, Table};
+use self::layer::{Layer, RmsNorm, Sequences};
+use crate::examples::Sequence;
+use crate::parameters::{Entry, Gradients, Home, Id, Parameters};
+use crate::{Config, Error, Tuning};
+
+/// Kernels whose backend also has CAF, the loss, and the backward passes of both.
+pub(crate) trait Trainable:
+    Backprop<Backend: CafBackend + CafGradients + LossBackend + LossGradients>
+{
+}
+
+impl<K: Backprop<Backend: CafBackend + CafGradients + LossBackend + LossGradients>> Trainable
+    for K
+{
+}
+
+type Tracked<K> = Tensor<Autodiff<<K as Kernels>::Backend>, 2>;
+
+pub(crate) struct Model<'a, K: Trainable> {
+    kernels: K,
+    anatomy: &'a Anatomy,
+    config: &'a Config,
+    pub(crate) parameters: Parameters<K::Backend>,
+    entrance: Entrance<K>,
+    layers: Vec<Layer<K>>,
+    norm: RmsNorm<K>,
+    head: Head<K>,
+    /// Only with a teacher, since one loss has nothing to be weighed against.
+    log_sigma: Option<Id>,
+}
+
+enum Head<K: Trainable> {
+    Frozen(Rows<K>),
+    Trained(Id),
+}
+
+/// The total, the hard and the soft loss.
+pub(crate) type Losses = [f32; 3];
+
+struct Builder<'a, K: Backprop> {
+    kernels: &'a K,
+    anatomy: &'a Anatomy,
+    config: &'a Config,
+    parameters: Parameters<K::Backend>,
+}
+
+impl<K: Backprop> Builder<'_, K> {
+    /// What PEFT calls a module's tensor.
+    fn name(&self, module: &str, tensor: &str) -> String {
+        format!("base_model.model.{}.{tensor}", self.anatomy.loaded_name(module))
+    }
+
+    /// Makes one of the checkpoint's tensors a parameter.
+    fn add_whole(&mut self, module: &str, tensor: &str, start: TensorData) -> Id {
+        self.parameters
+            .add(Entry::new(self.name(module, tensor), Home::Weights, &start.shape), start)
+    }
+}
+
+/// What the layers share during one micro-batch.
+struct Pass<'a, K: Backprop> {
+    kernels: &'a K,
+    spec: &'a DecoderSpec,
+    features: &'a FeatureStore,
+    config: &'a Config,
+    parameters: &'a Parameters<K::Backend>,
+    /// The seed of the masks, if there are any.
+    dropout: Option<u64>,
+}
+
+impl<K: Backprop> Pass<'_, K> {
+    fn lora_scale(&self) -> f32 {
+        self.config.lora.alpha / self.config.lora.rank as f32
+    }
+}
+
+/// The parameters in one of autodiff's graphs.
+struct Leaves<K: Trainable>(Vec<(Id, Tracked<K>)>);
+
+impl<K: Trainable> Leaves<K> {
+    fn new() -> Self {
+        Self(Vec::new())
+    }
+
+    fn track(&mut self, pass: &Pass<K>, id: Id) -> Tracked<K> {
+        let leaf = self.0.iter().find(|(known, _)| *known == id).map(|(_, leaf)| leaf.clone());
+        leaf.unwrap_or_else(|| {
+            self.0
+                .push_mut((id, Tensor::from_inner(pass.parameters.get(id)).require_grad()))
+                .1
+                .clone()
+        })
+    }
+
+    fn add_to(self, gradients: &mut Gradients<K::Backend>, found: &grads::Gradients) {
+        self.0
+            .into_iter()
+            .filter_map(|(id, leaf)| Some((id, leaf.grad(found)?)))
+            .for_each(|(id, gradient)| gradients.add(id, gradient));
+    }
+}
+
+impl<'a, K: Trainable> Model<'a, K> {
+    pub(crate) fn load(
+        kernels: K,
+        anatomy: &'a Anatomy,
+        config: &'a Config,
+        has_teacher: bool,
+    ) -> Result<Self, Error> {
+        let (spec, device) = (&anatomy.decoder, kernels.device());
+        let mut builder = Builder {
+            kernels: &kernels,
+            anatomy,
+            config,
+            parameters: Parameters::new(device.clone()),
+        };
+        let entrance = Entrance::load(&mut builder)?;
+        let head = match (&entrance.table, config.tuning, &spec.head.parts[0].0) {
+            (Table::Trained(table), _, name) if *name == spec.embedding => Head::Trained(*table),
+            (_, Tuning::Full, name) => {
+                Head::Trained(builder.add_whole(name, "weight", anatomy.linear(&spec.head)?.0))
+            }
+            _ => Head::Frozen(Tensor::from_data(
+                anatomy.linear(&spec.head)?.0.convert::<f32>(),
+                &device,
+            )),
+        };
+        let layers = spec
+            .layers
+            .iter()
+            .map(|layer| Layer::load(&mut builder, layer))
+            .collect::<Result<_, _>>()?;
+        let norm = RmsNorm::load(&mut builder, &spec.norm)?;
+        let log_sigma = Entry::new("log_sigma".into(), Home::Loss, &[2]);
+        let log_sigma =
+            has_teacher.then(|| builder.parameters.add(log_sigma.clone(), log_sigma.zeros()));
+        let parameters = builder.parameters;
+        Ok(Self { kernels, anatomy, config, parameters, entrance, layers, norm, head, log_sigma })
+    }
+
+    /// Brings the packed weights up to date with the parameters.
+    pub(crate) fn refresh(&mut self) {
+        let of_decoder = self.layers.par_iter_mut().flat_map(|layer| &mut layer.linears);
+        of_decoder
+            .chain(&mut self.entrance.projector)
+            .for_each(|linear| linear.refresh(&self.kernels, &self.parameters));
+    }
+
+    pub(crate) fn sigma(&self) -> [f32; 2] {
+        let Some(id) = self.log_sigma else { return [1.0; 2] };
+        let sigma: Vec<f32> = self.parameters.get(id).exp().into_data().iter().collect();
+        [sigma[0], sigma[1]]
+    }
+
+    /// Groups sequences so that each group fits the budget of tokens, or is one sequence.
+    pub(crate) fn micro_batches<'s, 'e>(
+        &self,
+        sequences: &'s [&'s Sequence<'e>],
+    ) -> Vec<&'s [&'s Sequence<'e>]> {
+        let (mut groups, mut rest) = (Vec::new(), sequences);
+        while !rest.is_empty() {
+            let totals = rest.iter().scan(0, |total, sequence| {
+                *total += sequence.transcript.length(self.replaces());
+                Some(*total)
+            });
+            let group;
+            (group, rest) = rest.split_at(
+                totals.take_while(|&total| total <= self.config.micro_batch_tokens).count().max(1),
+            );
+            groups.push(group);
+        }
+        groups
+    }
+
+    /// Adds a micro-batch's part of a step's gradients, and gives its part of the losses.
+    pub(crate) fn learn(
+        &self,
+        batch: &[&Sequence],
+        step: Counts,
+        seed: u64,
+        gradients: &mut Gradients<K::Backend>,
+    ) -> Result<Losses, LoadError> {
+        let pass = self.pass((self.config.lora.dropout > 0.0).then_some(seed));
+        let (entered, (sequences, supervised)) =
+            (self.entrance.forward(&pass, batch)?, self.layout(batch));
+        let (mut rows, mut kept) = (entered.rows.clone().inner(), Vec::new());
+        for layer in &self.layers {
+            let (output, activations) = layer.forward(&pass, &sequences, rows.clone());
+            kept.push((
+                std::mem::replace(&mut rows, output),
+                (!self.config.activation_checkpointing).then_some(activations),
+            ));
+        }
+
+        let last = rows.clone().select(0, supervised.clone());
+        let hidden = Tensor::from_inner(self.norm.forward(&pass, last.clone())).require_grad();
+        let mut leaves = Leaves::new();
+        let losses = self.losses(&pass, hidden.clone(), batch, step, &mut leaves);
+        let found = losses[0].backward();
+        leaves.add_to(gradients, &found);
+        let of_hidden = hidden.grad(&found).expect("the loss depends on the hidden states");
+        let of_last = self.norm.backward(&pass, last, of_hidden, gradients);
+
+        let mut of_rows =
+            rows.zeros_like().select_assign(0, supervised, of_last, IndexingUpdateOp::Add);
+        for (layer, (input, activations)) in self.layers.iter().zip(kept).rev() {
+            let activations =
+                activations.unwrap_or_else(|| layer.forward(&pass, &sequences, input.clone()).1);
+            of_rows = layer.backward(&pass, &sequences, input, activations, of_rows, gradients);
+        }
+        self.entrance.backward(&pass, entered, of_rows, gradients);
+        Ok(losses.map(|loss| loss.into_scalar().elem()))
+    }
+
+    /// The sum of the right tokens' cross-entropies.
+    pub(crate) fn cross_entropy(&self, batch: &[&Sequence]) -> Result<f32, LoadError> {
+        let (pass, (sequences, supervised)) = (self.pass(None), self.layout(batch));
+        let rows = self.entrance.forward(&pass, batch)?.rows.inner();
+        let rows =
+            self.layers.iter().fold(rows, |rows, layer| layer.forward(&pass, &sequences, rows).0);
+        let head = match &self.head {
+            Head::Frozen(head) => head.clone(),
+            Head::Trained(id) => self.parameters.get(*id),
+        };
+        let losses = head_losses(
+            self.norm.forward(&pass, rows.select(0, supervised)),
+            head,
+            &targets(batch),
+        );
+        Ok(losses.expect("the targets are the model's tokens").hard.into_scalar().elem())
+    }
+
+    fn losses(
+        &self,
+        pass: &Pass<K>,
+        hidden: Tracked<K>,
+        batch: &[&Sequence],
+        step: Counts,
+        leaves: &mut Leaves<K>,
+    ) -> [Tensor<Autodiff<K::Backend>, 1>; 3] {
+        let head = match &self.head {
+            Head::Frozen(head) => Tensor::from_inner(head.clone()),
+            Head::Trained(id) => leaves.track(pass, *id),
+        };
+        let (targets, reduction) = (targets(batch), self.config.adcot.reduction);
+        let losses = match self.log_sigma {
+            None => head_losses(hidden, head, &targets).map(|sums| {
+                let hard =
+                    sums.hard / if reduction == Reduction::Mean { step.hard as f32 } else { 1.0 };
+                [hard.clone(), hard, sums.soft]
+            }),
+            Some(id) => AdCotLossConfig::new()
+                .with_reduction(reduction)
+                .init(&hidden.device())
+                .and_then(|mut loss| {
+                    loss.weights.log_sigma = Param::initialized(
+                        loss.weights.log_sigma.id,
+                        leaves.track(pass, id).squeeze_dim(0),
+                    );
+                    loss.forward_part(hidden, head, &targets, step)
+                        .map(|loss| [loss.total, loss.hard, loss.soft])
+                }),
+        };
+        losses.expect("the targets are the model's tokens, and distributions")
+    }
+
+    fn replaces(&self) -> bool {
+        self.config.fusion.layer(self.anatomy.decoder.width).as_ref().is_some_and(replaces_features)
+    }
+
+    fn pass(&self, dropout: Option<u64>) -> Pass<'_, K> {
+        let Self { kernels, anatomy, config, parameters, .. } = self;
+        Pass {
+            kernels,
+            spec: &anatomy.decoder,
+            features: &anatomy.features,
+            config,
+            parameters,
+            dropout,
+        }
+    }
+
+    /// How the sequences lie, and which rows have targets.
+    fn layout(&self, batch: &[&Sequence]) -> (Sequences<K>, Tensor<K::Backend, 1, Int>) {
+        let (replaces, device) = (self.replaces(), self.kernels.device());
+        let lengths: Vec<usize> =
+            batch.iter().map(|sequence| sequence.transcript.length(replaces)).collect();
+        let positions: Vec<_> =
+            batch.iter().map(|sequence| sequence.transcript.positions(replaces)).collect();
+        let rotation = self
+            .anatomy
+            .decoder
+            .rotation(positions.iter().zip(lengths.iter().map(|&length| 0..length)), &device);
+        let (mut supervised, mut end) = (Vec::new(), 0);
+        for (sequence, &length) in batch.iter().zip(&lengths) {
+            end += length as u32;
+            supervised.extend(end - sequence.targets.len() as u32..end);
+        }
+        (Sequences { lengths, rotation }, Tensor::from_data(&supervised[..], &device))
+    }
+}
+
+pub(crate) fn targets<B: burn::tensor::backend::Backend>(batch: &[&Sequence]) -> Targets<B> {
+    let all = || batch.iter().flat_map(|sequence| &sequence.targets);
+    let taught = all()
+        .enumerate()
+        .filter_map(|(position, (_, row))| Some((Some(position), (*row)?.clone())));
+    let (positions, rows): (Vec<_>, Vec<_>) = taught.unzip();
+    Targets::new(all().map(|&(label, _)| label)).with_teacher_at(Teacher::TopK(rows), positions)
+}

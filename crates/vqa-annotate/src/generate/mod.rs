@@ -1,0 +1,394 @@
+//! A model writes questions, rules and a judge check them, and people get what the judge objects to.
+
+mod fields;
+mod judge;
+mod slot;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+
+use datasets::{Journal, Kind, Sample, Writer};
+use rand::RngExt;
+use rand::rngs::Xoshiro256PlusPlus;
+use vlm_api::{Vlm, concurrently};
+
+use self::slot::{Made, Outcome, Slot, random};
+use crate::draft::are_nearly_the_same;
+use crate::material::Subject;
+use crate::{Candidate, Error, Material, Prompts, Store};
+
+/// The questions for each subject, unless a count is given.
+const DEFAULT_COUNT: usize = 3;
+/// The candidates that a person picks from.
+const CANDIDATES: usize = 4;
+/// No more than this many times the wanted questions are tried.
+const TRIES: usize = 4;
+/// A question may not repeat this many of the latest, nor any about its own subject.
+const RECENT: usize = 50;
+
+/// The model that writes questions, and the one that checks them. They may be the same.
+#[derive(Clone, Copy)]
+pub struct Author<'a> {
+    writer: &'a dyn Vlm,
+    judge: &'a dyn Vlm,
+}
+
+impl<'a> Author<'a> {
+    /// A judge that is not the writer catches more.
+    pub fn new(writer: &'a dyn Vlm, judge: &'a dyn Vlm) -> Self {
+        Self { writer, judge }
+    }
+}
+
+/// What is written.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GenerateOptions {
+    /// How many questions should pass every check, besides those of test papers. The default is three a subject.
+    pub count: Option<usize>,
+    /// The kinds of question, which take turns.
+    pub kinds: Vec<Kind>,
+    /// The requests and the categories.
+    pub prompts: Prompts,
+    /// How often a malformed field is asked for.
+    pub attempts: NonZero<usize>,
+    /// The same seed gives the same questions.
+    pub seed: u64,
+    /// How many questions are written at once.
+    pub concurrency: NonZero<usize>,
+    /// The [`Store`] that gets the questions to which the judge objects. The default is the output with `.review.db` for its extension.
+    pub queue: Option<PathBuf>,
+}
+
+impl Default for GenerateOptions {
+    fn default() -> Self {
+        Self {
+            count: None,
+            kinds: vec![
+                Kind::SingleChoice,
+                Kind::Open,
+                Kind::SingleChoice,
+                Kind::Open,
+                Kind::MultipleChoice,
+            ],
+            prompts: Prompts::default(),
+            attempts: NonZero::new(4).expect("it is not zero"),
+            seed: 0,
+            concurrency: NonZero::<usize>::MIN,
+            queue: None,
+        }
+    }
+}
+
+/// Receives [`Event`]s as they happen.
+pub type OnEvent<'a> = &'a mut dyn FnMut(Event);
+
+/// Something to show while questions are written.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Event<'a> {
+    /// So many of the wanted questions, or subjects, are done.
+    Progress {
+        /// How many are done.
+        done: usize,
+        /// How many are wanted.
+        total: usize,
+    },
+    /// A subject could not be read, or the model failed on it. The others go on.
+    Skipped {
+        /// The subject's name.
+        subject: &'a str,
+        /// Why.
+        reason: &'a str,
+    },
+}
+
+/// What [`generate`] made.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Generated {
+    /// The samples in the output.
+    pub samples: usize,
+    /// How many of them come from test papers.
+    pub from_papers: usize,
+    /// How many fewer the model wrote than were wanted.
+    pub missing: usize,
+    /// The questions that wait for people in the queue.
+    pub queued: usize,
+    /// The queue, if any wait there.
+    pub queue: Option<PathBuf>,
+    /// The tries that gave no question, by the rule that stopped them.
+    pub dropped: BTreeMap<String, usize>,
+}
+
+/// Writes samples to `out`. `author` may be `None` for material that [needs no model](Material::needs_model).
+///
+/// Questions are saved as they come, so a rerun after a kill goes on.
+pub fn generate(
+    material: &Material,
+    out: impl AsRef<Path>,
+    author: Option<Author>,
+    options: &GenerateOptions,
+    on_event: OnEvent,
+) -> Result<Generated, Error> {
+    let out = out.as_ref();
+    drop(Writer::create(out, None)?);
+    let (mut samples, mut queued) = (material.paper_samples().to_vec(), Vec::new());
+    let mut report = Generated { from_papers: samples.len(), ..Generated::default() };
+    let mut journal = None;
+    if material.needs_model() {
+        let author =
+            author.ok_or_else(|| Error::invalid("pictures, clips and documents need a model"))?;
+        let (subjects, wanted) =
+            (&material.subjects, options.count.unwrap_or(DEFAULT_COUNT * material.subjects.len()));
+        let mut run = Run::new(author, options, out, false)?;
+        // Each round spreads over all the subjects, with a subject's questions side by side.
+        let slots = (0..wanted.saturating_mul(TRIES)).map(|number| Slot {
+            number,
+            subject: &subjects
+                [(number % wanted * subjects.len() / wanted + number / wanted) % subjects.len()],
+        });
+        let mut letters = [Letters::new(options.seed), Letters::new(options.seed)];
+        on_event(Event::Progress { done: 0, total: wanted });
+        run.fill(slots, wanted, on_event, |slot, made, on_event| {
+            let is_agreed = made.objection.is_none();
+            let mut sample = made
+                .draft(&letters[usize::from(is_agreed)].place(made))
+                .onto(slot.subject.sample(slot.id()));
+            made.record(&mut sample, author);
+            if is_agreed { &mut samples } else { &mut queued }.push(sample);
+            on_event(Event::Progress { done: samples.len() - report.from_papers, total: wanted });
+            is_agreed
+        })?;
+        (report.missing, report.dropped, journal) =
+            (wanted + report.from_papers - samples.len(), run.dropped, Some(run.journal));
+    }
+
+    if !queued.is_empty() {
+        let queue = options.queue.clone().unwrap_or_else(|| out.with_extension("review.db"));
+        Store::open(&queue)?.add_for_revision(&queued)?;
+        (report.queued, report.queue) = (queued.len(), Some(queue));
+    }
+    report.samples = samples.len();
+    if !samples.is_empty() {
+        write_all(&mut samples, out)?;
+    }
+    journal.map(Journal::remove).transpose()?;
+    Ok(report)
+}
+
+/// Files of one name in two folders would share their ids.
+fn write_all(samples: &mut [Sample], out: &Path) -> Result<u64, datasets::Error> {
+    let (mut writer, mut ids) = (Writer::create(out, None)?, HashSet::new());
+    for (sample, number) in samples.iter_mut().zip(1..) {
+        while !ids.insert(sample.id.clone()) {
+            sample.id += &format!("-{number}");
+        }
+        writer.write(sample)?;
+    }
+    writer.finish()
+}
+
+/// Adds each subject that the store lacks, with four scored candidates to pick from, and says how many that made.
+pub fn propose(
+    material: &Material,
+    store: &mut Store,
+    author: Author,
+    options: &GenerateOptions,
+    on_event: OnEvent,
+) -> Result<usize, Error> {
+    let (mut run, mut added) = (Run::new(author, options, store.path(), true)?, 0);
+    for (index, subject) in material.subjects.iter().enumerate() {
+        on_event(Event::Progress { done: index, total: material.subjects.len() });
+        let mut sample = subject.sample(subject.name.clone());
+        if store.has(&sample)? {
+            continue;
+        }
+        let (mut candidates, mut letters) =
+            (Vec::new(), Letters::new(options.seed.wrapping_add(index as u64)));
+        run.recent.clear();
+        let slots = (0..CANDIDATES * TRIES)
+            .map(|number| Slot { number: index * CANDIDATES + number, subject });
+        run.fill(slots, CANDIDATES, on_event, |_, made, _| {
+            made.record(&mut sample, author);
+            let checks = sample.extra["checks"].clone();
+            candidates.push(Candidate {
+                draft: made.draft(&letters.place(made)),
+                score: made.score.unwrap_or(0.0),
+                checks,
+            });
+            true
+        })?;
+        candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
+        if !candidates.is_empty() {
+            store.add_for_picking(&sample, &candidates)?;
+            added += 1;
+        } else if !run.failed.contains(&subject.path) {
+            on_event(Event::Skipped {
+                subject: &subject.name,
+                reason: "the model wrote no sound question",
+            });
+        }
+    }
+    on_event(Event::Progress { done: material.subjects.len(), total: material.subjects.len() });
+    run.journal.remove()?;
+    Ok(added)
+}
+
+struct Run<'a> {
+    author: Author<'a>,
+    options: &'a GenerateOptions,
+    is_scored: bool,
+    journal: Journal<Outcome>,
+    recent: Vec<String>,
+    by_subject: HashMap<&'a str, Vec<String>>,
+    /// The files that are not tried again.
+    failed: HashSet<&'a PathBuf>,
+    dropped: BTreeMap<String, usize>,
+}
+
+impl<'a> Run<'a> {
+    fn new(
+        author: Author<'a>,
+        options: &'a GenerateOptions,
+        beside: &Path,
+        is_scored: bool,
+    ) -> Result<Self, Error> {
+        if options.kinds.is_empty() {
+            return Err(Error::invalid("no kind of question is wanted"));
+        }
+        let settings =
+            blake3::hash(format!("{:?} {:?}", options.kinds, options.prompts).as_bytes()).to_hex();
+        let setup = format!(
+            "{}, judged by {}, with the seed {} and the prompts {}",
+            author.writer.name(),
+            author.judge.name(),
+            options.seed,
+            &settings[..8]
+        );
+        let journal = Journal::beside(beside, &setup)?;
+        Ok(Self {
+            author,
+            options,
+            is_scored,
+            journal,
+            recent: Vec::new(),
+            by_subject: HashMap::new(),
+            failed: HashSet::new(),
+            dropped: BTreeMap::new(),
+        })
+    }
+
+    /// Gives `take` the sound questions in the slots' order, until it has counted `wanted` of them.
+    fn fill(
+        &mut self,
+        mut slots: impl Iterator<Item = Slot<'a>>,
+        mut wanted: usize,
+        on_event: OnEvent,
+        mut take: impl FnMut(Slot, &Made, OnEvent) -> bool,
+    ) -> Result<(), Error> {
+        while wanted > 0 {
+            let usable = slots.by_ref().filter(|slot| !self.failed.contains(&slot.subject.path));
+            let wave: Vec<Slot> = usable.take(self.options.concurrency.get().min(wanted)).collect();
+            if wave.is_empty() {
+                break;
+            }
+            self.write(&wave, on_event)?;
+            for slot in wave {
+                let reason = match self.journal.get(&slot.id()) {
+                    None => continue,
+                    Some(Outcome::Malformed(reason)) => reason,
+                    Some(Outcome::Made(made))
+                        if self
+                            .earlier(slot.subject)
+                            .iter()
+                            .any(|other| are_nearly_the_same(other, &made.written.question)) =>
+                    {
+                        fields::REPEATED
+                    }
+                    Some(Outcome::Made(made)) => {
+                        self.recent.push(made.written.question.clone());
+                        self.by_subject
+                            .entry(&slot.subject.name)
+                            .or_default()
+                            .push(made.written.question.clone());
+                        wanted -= usize::from(take(slot, made, on_event));
+                        continue;
+                    }
+                };
+                *self.dropped.entry(reason.to_owned()).or_default() += 1;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the outcomes of these slots in the journal.
+    fn write(&mut self, wave: &[Slot<'a>], on_event: OnEvent) -> Result<(), Error> {
+        let open = wave.iter().filter(|slot| self.journal.get(&slot.id()).is_none());
+        let jobs: Vec<(Slot, Vec<String>)> = open
+            .map(|&slot| (slot, self.earlier(slot.subject).into_iter().map(String::from).collect()))
+            .collect();
+        let (author, options, is_scored) = (self.author, self.options, self.is_scored);
+        let work = |(slot, earlier): (Slot<'a>, Vec<String>)| {
+            (
+                slot,
+                slot.fill(
+                    author,
+                    options,
+                    &Vec::from_iter(earlier.iter().map(String::as_str)),
+                    is_scored,
+                ),
+            )
+        };
+        concurrently(jobs.into_iter(), options.concurrency, work, |(slot, outcome)| match outcome {
+            Ok(outcome) => Ok(self.journal.add(slot.id(), outcome)?),
+            Err(Error::Model(
+                error @ (vlm_api::Error::Image(_)
+                | vlm_api::Error::Video(_)
+                | vlm_api::Error::PromptTooLong { .. }),
+            )) => {
+                if self.failed.insert(&slot.subject.path) {
+                    on_event(Event::Skipped {
+                        subject: &slot.subject.name,
+                        reason: &error.to_string(),
+                    });
+                }
+                Ok(())
+            }
+            // The model itself fails, and would on every other subject.
+            Err(error) => Err(error),
+        })
+    }
+
+    fn earlier(&self, subject: &Subject) -> Vec<&str> {
+        let own = self.by_subject.get(&subject.name[..]).into_iter().flatten();
+        self.recent.iter().rev().take(RECENT).chain(own).map(String::as_str).collect()
+    }
+}
+
+/// Spreads right answers evenly over the letters.
+struct Letters {
+    /// For each number of options, how often each place has been right.
+    uses: HashMap<usize, Vec<usize>>,
+    random: Xoshiro256PlusPlus,
+}
+
+impl Letters {
+    fn new(seed: u64) -> Self {
+        Self { uses: HashMap::new(), random: random(seed, "letters") }
+    }
+
+    /// The least used places, in order. Ties are drawn by lot, so the letters follow no pattern.
+    fn place(&mut self, made: &Made) -> Vec<usize> {
+        let (right, count) =
+            (made.written.right.len(), made.written.right.len() + made.written.wrong.len());
+        let (uses, mut places) =
+            (self.uses.entry(count).or_insert_with(|| vec![0; count]), Vec::from_iter(0..count));
+        places.sort_by_cached_key(|&place| (uses[place], self.random.random::<u32>()));
+        places.truncate(right);
+        places.iter().for_each(|&place| uses[place] += 1);
+        places.sort_unstable();
+        places
+    }
+}
