@@ -25,6 +25,18 @@ QWEN2_HALF_BILLION = {
 }
 
 
+def smolvlm(tiny: Any, width: int, hidden: int, layers: int) -> tuple[Any, Any]:
+    tiny.image_processor = transformers.Idefics3ImageProcessor(max_image_size={"longest_edge": 512})
+    tiny.image_seq_len = 64
+    text = {"hidden_size": width, "intermediate_size": hidden, "num_hidden_layers": layers, "vocab_size": 49280}
+    text |= {"num_attention_heads": width // 64, "num_key_value_heads": width // 192, "max_position_embeddings": 8192}
+    vision = {"hidden_size": 768, "num_attention_heads": 12, "image_size": 512, "patch_size": 16}
+    config = transformers.Idefics3Config(
+        vision_config=vision, text_config=text, image_token_id=tiny.image_token_id, scale_factor=4, pad_token_id=0
+    )
+    return transformers.Idefics3ForConditionalGeneration, config
+
+
 def internvl(tiny: Any) -> tuple[Any, Any]:
     size = {"height": 448, "width": 448}
     tiny.image_processor, tiny.image_seq_length = transformers.GotOcr2ImageProcessor(size=size), 256
@@ -69,7 +81,9 @@ def phi4(tiny: Any) -> tuple[Any, Any]:
     return transformers.Phi4MultimodalForCausalLM, config
 
 
-FAMILIES = {
+FAMILIES: dict[str, tuple[str, Any]] = {
+    "smolvlm-256m": ("tiny-smolvlm", lambda tiny: smolvlm(tiny, 576, 1536, 30)),
+    "smolvlm-500m": ("tiny-smolvlm", lambda tiny: smolvlm(tiny, 960, 2560, 32)),
     "internvl3-1b": ("tiny-internvl", internvl),
     "qwen2.5-vl-3b": ("tiny-qwen", qwen),
     "llava-onevision-0.5b": ("tiny-llava", llava),

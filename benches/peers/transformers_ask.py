@@ -59,9 +59,9 @@ def ask(model: Any, processor: Any, args: argparse.Namespace, load: float) -> di
         inputs = clip_inputs(processor, args.video, args.question)
     else:
         text = with_question(processor, "image", args.question)
-        size = {"size": {"longest_edge": LONGEST_EDGE[args.detail]}} if "Smol" in args.model else {}
+        size = {"size": {"longest_edge": LONGEST_EDGE[args.detail]}} if "smol" in args.model.lower() else {}
         inputs = processor(text=text, images=[Image.open(args.image)], return_tensors="pt", **size)
-    inputs = inputs.to(model.dtype)
+    inputs = inputs.to(model.dtype).to(model.device)
     clock = Clock()
     cache = {"cache_implementation": "static"} if args.compile else {}
     model.generate(**inputs, do_sample=False, max_new_tokens=args.max_tokens, streamer=clock, **cache)
@@ -82,6 +82,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=DTYPES, required=True)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--max-tokens", type=int, required=True)
+    parser.add_argument("--device", default="cpu")
     parser.add_argument("--runs", type=int, required=True)
     parser.add_argument("--compile", action="store_true")
     args = parser.parse_args()
@@ -91,7 +92,7 @@ def main() -> None:
     processor = AutoProcessor.from_pretrained(args.model)
     model = AutoModelForImageTextToText.from_pretrained(
         args.model, dtype=DTYPES[args.precision], attn_implementation="sdpa"
-    )
+    ).to(args.device)
     if args.compile:
         model.model.text_model.compile(dynamic=False)
     load = time.perf_counter() - started

@@ -1,31 +1,41 @@
-//! `test` and `lint`.
+//! `test`, `lint` and `arm-check`.
 //!
-//! Both use the release profile: models are too slow without it, and the README's first command
+//! The first two use the release profile: models are too slow without it, and the README's first command
 //! has built most of it already.
 
-use anyhow::ensure;
+use anyhow::Context;
 use xshell::{Shell, cmd};
 
-use crate::{llama_cpp, python};
+use crate::{invariants, llama_cpp, python};
 
-/// The crates that may depend on burn. The rest must build in seconds.
-const BURN_CRATES: &[&str] = &[
-    "adcot-loss",
-    "caf-attention",
-    "kernel-testing",
-    "roadvqa",
-    "tensor-backend",
-    "vlm-core",
-    "vlm-train",
-];
+/// The examples that end in seconds. The second downloads a small model.
+const QUICK_EXAMPLES: [&str; 2] = ["own_burn_model", "own_vlm"];
 
 pub(crate) fn test(shell: &Shell) -> anyhow::Result<()> {
     let ignored = shell.var_os("ROADVQA_TEST_DATA").map(|_| "--include-ignored");
     if ignored.is_some() {
         llama_cpp::prepare(shell)?;
     }
-    Ok(cmd!(shell, "cargo test --release --locked --workspace --no-fail-fast -- {ignored...}")
-        .run()?)
+    cmd!(shell, "cargo test --release --locked --workspace --no-fail-fast -- {ignored...}")
+        .run()?;
+    // The tests built them. `cargo run` would build them again, with other features.
+    let target = shell.var("CARGO_TARGET_DIR").unwrap_or("target".into());
+    for example in QUICK_EXAMPLES.iter().take(if ignored.is_some() { usize::MAX } else { 1 }) {
+        cmd!(shell, "{target}/release/examples/{example}").run()?;
+    }
+    Ok(())
+}
+
+pub(crate) fn arm(shell: &Shell) -> anyhow::Result<()> {
+    let test = cmd!(
+        shell,
+        "cargo test --locked --ignore-rust-version --profile gpu-check --target aarch64-unknown-linux-gnu --package tensor-backend --lib"
+    );
+    test.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu")
+        .arg("--config=profile.gpu-check.package.tensor-backend.opt-level=2")
+        .run()
+        .context("this needs Rust's aarch64-unknown-linux-gnu target, gcc-aarch64-linux-gnu and qemu-user")
 }
 
 pub(crate) fn lint(shell: &Shell) -> anyhow::Result<()> {
@@ -35,25 +45,10 @@ pub(crate) fn lint(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo doc --release --locked --workspace --no-deps")
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()?;
-    check_burn_stays_contained(shell)?;
+    invariants::check(shell)?;
 
     let python = python::with(shell, "lint")?;
     cmd!(shell, "{python} -m ruff format --check .").run()?;
     cmd!(shell, "{python} -m ruff check .").run()?;
     Ok(cmd!(shell, "{python} -m mypy").run()?)
-}
-
-fn check_burn_stays_contained(shell: &Shell) -> anyhow::Result<()> {
-    for folder in shell.read_dir("crates")? {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
-        if !BURN_CRATES.contains(&name.as_str()) {
-            let tree =
-                cmd!(shell, "cargo tree --package {name} --edges normal --prefix none").read()?;
-            ensure!(
-                !tree.lines().any(|line| line.starts_with("burn")),
-                "{name} must not depend on burn"
-            );
-        }
-    }
-    Ok(())
 }

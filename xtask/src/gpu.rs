@@ -7,12 +7,25 @@ use serde::Deserialize;
 use xshell::{Shell, cmd};
 
 /// Always the same packages and features, since any change rebuilds burn.
-const SELECTION: [&str; 5] = [
+const SELECTION: [&str; 8] = [
     "--locked",
     "--package=adcot-loss",
     "--package=caf-attention",
     "--package=kernel-bench",
+    "--package=roadvqa",
+    "--package=tensor-backend",
+    "--package=vlm-train",
     "--features=cuda,wgpu",
+];
+const TESTS: [&str; 4] = ["--test=caf", "--test=loss", "--test=gpu", "--test=training"];
+/// What the bundle's tests and scripts read, at the same places.
+const BUNDLED: [&str; 6] = [
+    "benches/full_size.py",
+    "benches/peers/pytorch_kernels.py",
+    "benches/peers/transformers_ask.py",
+    "crates/vlm-core/tests/fixtures",
+    "crates/vlm-train/tests/fixtures",
+    "examples/assets/road.png",
 ];
 const MAX_BUNDLE_BYTES: u64 = 50_000_000;
 
@@ -22,27 +35,30 @@ const MAX_BUNDLE_BYTES: u64 = 50_000_000;
 pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
     let _lints = [("RUSTC_WORKSPACE_WRAPPER", "clippy-driver"), ("CLIPPY_ARGS", "-Dwarnings")]
         .map(|(name, value)| shell.push_env(name, value));
+    cmd!(shell, "cargo build --profile gpu-check {SELECTION...} {TESTS...} --bins").run()?;
     Ok(cmd!(
         shell,
-        "cargo test --profile gpu-check {SELECTION...} --tests --no-fail-fast -- wgpu::"
+        "cargo test --profile gpu-check {SELECTION...} {TESTS...} --no-fail-fast -- wgpu::"
     )
     .run()?)
 }
 
 /// Packs the tests and the benchmark for a machine that has a GPU, but no Rust and no network.
-pub(crate) fn bundle(shell: &Shell) -> anyhow::Result<()> {
+pub(crate) fn bundle(shell: &Shell, profile: &str) -> anyhow::Result<()> {
     let folder = PathBuf::from("target/gpu-bundle");
     shell.remove_path(&folder)?;
     shell.create_dir(&folder)?;
-    for (name, executable) in build_executables(shell)? {
+    for (name, executable) in build_executables(shell, profile)? {
         let stripped = folder.join(name);
         cmd!(shell, "strip -o {stripped} {executable}").run()?;
     }
-    shell.copy_file("benches/peers/pytorch_kernels.py", &folder)?;
-    shell.copy_file("benches/kernels/run-on-gpu", &folder)?;
+    cmd!(shell, "cp --recursive --parents {BUNDLED...} {folder}").run()?;
+    shell.copy_file("benches/run-on-gpu", &folder)?;
 
-    let archive = shell.current_dir().join("target/gpu-bundle.tar.gz");
-    cmd!(shell, "tar --create --gzip --file {archive} --directory target gpu-bundle").run()?;
+    let archive = shell.current_dir().join("target/gpu-bundle.tar.zst");
+    // The programs share most of their code, which only a long window finds.
+    let compress = "--use-compress-program=zstd -12 --long=27";
+    cmd!(shell, "tar --create {compress} --file {archive} --directory target gpu-bundle").run()?;
     let bytes = archive.metadata()?.len();
     println!("{}: {:.1} MB", archive.display(), bytes as f64 / 1e6);
     ensure!(bytes <= MAX_BUNDLE_BYTES, "the bundle is over {} MB", MAX_BUNDLE_BYTES / 1_000_000);
@@ -50,7 +66,7 @@ pub(crate) fn bundle(shell: &Shell) -> anyhow::Result<()> {
 }
 
 /// Each executable's name in the bundle, and where cargo put it.
-fn build_executables(shell: &Shell) -> anyhow::Result<Vec<(String, PathBuf)>> {
+fn build_executables(shell: &Shell, profile: &str) -> anyhow::Result<Vec<(String, PathBuf)>> {
     #[derive(Deserialize)]
     struct Artifact {
         target: Target,
@@ -62,10 +78,10 @@ fn build_executables(shell: &Shell) -> anyhow::Result<Vec<(String, PathBuf)>> {
         kind: Vec<String>,
     }
 
-    let targets = ["--test=caf", "--test=loss", "--bin=kernel-bench"];
+    let targets = ["--bin=kernel-bench", "--bin=roadvqa"];
     let messages = cmd!(
         shell,
-        "cargo build --release {SELECTION...} {targets...} --message-format json-render-diagnostics"
+        "cargo build --profile {profile} {SELECTION...} {TESTS...} {targets...} --message-format json-render-diagnostics"
     )
     .read()?;
     let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());

@@ -3,6 +3,8 @@
 mod bench;
 mod checks;
 mod gpu;
+mod install;
+mod invariants;
 mod llama_cpp;
 mod python;
 mod reference;
@@ -22,7 +24,15 @@ enum Task {
     /// Lint and build the CUDA and wgpu kernels, and test the wgpu ones; a software driver will do
     GpuCheck,
     /// Pack the GPU tests and benchmarks for a machine that has no Rust and no network
-    GpuBundle,
+    GpuBundle {
+        /// Cargo's profile; gpu-check builds far sooner, and times the host unfairly
+        #[arg(long, default_value = "release")]
+        profile: String,
+    },
+    /// Use each library from a project of its own, and install the command, from git and from packages
+    Install,
+    /// Test the CPU kernels on an emulated Arm processor
+    ArmCheck,
     /// Time roadvqa beside the tools that it replaces
     Bench(bench::Args),
     /// Remake the tests' expected values with the pinned reference tools
@@ -43,7 +53,9 @@ fn main() -> anyhow::Result<()> {
         Task::Test => checks::test(&shell),
         Task::Lint => checks::lint(&shell),
         Task::GpuCheck => gpu::check(&shell),
-        Task::GpuBundle => gpu::bundle(&shell),
+        Task::GpuBundle { profile } => gpu::bundle(&shell, &profile),
+        Task::Install => install::check(&shell),
+        Task::ArmCheck => checks::arm(&shell),
         Task::Bench(args) => args.run(&shell),
         Task::Reference(args) => args.run(&shell),
     }

@@ -62,3 +62,7 @@ pub use head::{HeadLosses, head_losses};
 pub use loss::{AdCotLoss, AdCotLossConfig, AdCotLossRecord, Loss, Reduction};
 pub use targets::{Counts, Targets, Teacher};
 pub use weights::{UncertaintyWeights, UncertaintyWeightsConfig, UncertaintyWeightsRecord};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

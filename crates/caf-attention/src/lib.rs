@@ -58,3 +58,7 @@ pub use layer::{
     Fused, FusionLayer, FusionLayerConfig, FusionLayerRecord, ImageState, Method, Tokens, Wiring,
 };
 pub use options::{CafOptions, Kernel, Scale};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -44,3 +44,7 @@ pub use sample::{Kind, Picture, Region, Sample};
 pub use split::{Part, Split, SplitOptions, split};
 pub use stats::{Group, Lengths, Stats, stats};
 pub use write::{Converted, Writer, convert};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

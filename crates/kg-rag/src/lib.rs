@@ -56,3 +56,7 @@ pub use paragraphs::{Paragraph, paragraphs};
 pub use query::Query;
 pub use search::{Found, Mode, SearchOptions};
 pub use update::{AddOptions, Progress, Report};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -49,3 +49,7 @@ pub use options::{Detail, Download, LoadOptions};
 pub use reranker::LocalReranker;
 pub use tensor_backend::Precision;
 pub use vlm::LocalVlm;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

@@ -69,9 +69,7 @@ impl<'a, K: Trainable> Workers<'a, K> {
             let (mut gradients, mut losses) = (Gradients::new(&model.parameters), Vec::new());
             let mut seeds = random(self.config.seed, format_args!("dropout {step} {rank}"));
             for batch in model.micro_batches(&self.share(rank, sequences)) {
-                losses.push(rayon::scope(|_| {
-                    model.learn(batch, counts, seeds.random(), &mut gradients)
-                })?);
+                losses.push(model.learn(batch, counts, seeds.random(), &mut gradients)?);
             }
             Ok::<_, Error>((gradients.complete(&model.parameters), losses))
         });
@@ -108,7 +106,7 @@ impl<'a, K: Trainable> Workers<'a, K> {
             model
                 .micro_batches(&share)
                 .into_iter()
-                .map(|batch| rayon::scope(|_| model.cross_entropy(batch)))
+                .map(|batch| model.cross_entropy(batch))
                 .sum::<Result<f32, _>>()
         });
         Ok(sums.into_iter().sum::<Result<f32, _>>()?

@@ -80,8 +80,14 @@ pub(crate) fn parse(name: &str, paragraphs: &[Paragraph]) -> Paper {
             if paragraph.depth > 0 && number == 0 && !is_labelled && !parser.in_key {
                 parser.start_unlabelled(has_deeper || line.trim_end().ends_with(['?', ':']));
             }
-            let is_unnumbered_entry = paragraph.depth > 0 && parser.in_key && !line.starts_with(|c: char| c.is_ascii_digit());
-            let number = if is_unnumbered_entry { format!("{}. ", parser.last_keyed + 1) } else { String::new() };
+            let is_unnumbered_entry = paragraph.depth > 0
+                && parser.in_key
+                && !line.starts_with(|c: char| c.is_ascii_digit());
+            let number = if is_unnumbered_entry {
+                format!("{}. ", parser.last_keyed + 1)
+            } else {
+                String::new()
+            };
             parser.line(&(number + line.trim()), paragraph.is_heading);
         }
         if let Some(question) = parser.questions.last_mut().filter(|_| !parser.in_key) {

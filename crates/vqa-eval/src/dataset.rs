@@ -98,7 +98,16 @@ impl Dataset {
         self.batch_of.push(batch);
 
         hash_content(&sample, &mut self.content);
-        sample.extra = Default::default();
+        // Of the other keys, which can be large, only a teacher's reasoning is ever asked with.
+        let extra = std::mem::take(&mut sample.extra);
+        if let Some(reasoning) =
+            extra.get(Sample::TEACHER).and_then(|lesson| lesson.get("reasoning"))
+        {
+            self.content.update(reasoning.to_string().as_bytes());
+            sample
+                .extra
+                .insert(Sample::TEACHER.into(), serde_json::json!({"reasoning": reasoning}));
+        }
         self.samples.push(sample);
         &mut self.samples[row]
     }

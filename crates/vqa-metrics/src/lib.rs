@@ -58,3 +58,7 @@ pub use warning::Warning;
 
 /// The embedding model that SemScore is defined with.
 pub const SEMSCORE_MODEL: &str = "sentence-transformers/all-mpnet-base-v2";
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;

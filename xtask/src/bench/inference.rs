@@ -9,8 +9,8 @@ use anyhow::{Context, ensure};
 use serde::Deserialize;
 use xshell::{Shell, cmd};
 
-use super::process::{build, measure};
 use super::llama_cpp::Case;
+use super::process::{build, measure};
 use super::{Comparison, median, short};
 use crate::python;
 
@@ -90,14 +90,36 @@ impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
         let (roadvqa, mut comparisons) = (build(shell, "roadvqa")?, Vec::new());
         if self.peers.iter().any(|peer| peer == PEER) {
-            comparisons.extend(self.beside_transformers(shell, &(roadvqa.clone(), python::with(shell, "torch")?))?);
+            comparisons.extend(
+                self.beside_transformers(shell, &(roadvqa.clone(), python::with(shell, "torch")?))?,
+            );
         }
         if self.peers.iter().any(|peer| peer != PEER) && self.video.is_none() {
-            let (python, image, threads) = (&python::with(shell, "llama")?, &self.file()?, &self.threads()?);
-            for (model, detail) in self.models.iter().flat_map(|model| self.details.iter().map(move |detail| (model, detail))) {
+            let (python, image, threads) =
+                (&python::with(shell, "llama")?, &self.file()?, &self.threads()?);
+            for (model, detail) in self
+                .models
+                .iter()
+                .flat_map(|model| self.details.iter().map(move |detail| (model, detail)))
+            {
                 for precision in self.precisions_or(["int8", "int4"]) {
-                    let flags = ["--model", model, "--detail", detail, "--precision", precision, "--threads", threads];
-                    let case = Case { roadvqa: &roadvqa, python, image, name: format!("{}, {detail}, {precision}", short(model)), flags };
+                    let flags = [
+                        "--model",
+                        model,
+                        "--detail",
+                        detail,
+                        "--precision",
+                        precision,
+                        "--threads",
+                        threads,
+                    ];
+                    let case = Case {
+                        roadvqa: &roadvqa,
+                        python,
+                        image,
+                        name: format!("{}, {detail}, {precision}", short(model)),
+                        flags,
+                    };
                     comparisons.extend(case.compare(shell, self.runs, detail == "low")?);
                 }
             }
@@ -106,25 +128,44 @@ impl Args {
     }
 
     fn precisions_or(&self, defaults: [&'static str; 2]) -> Vec<&str> {
-        if self.precisions.is_empty() { defaults.into() } else { self.precisions.iter().map(String::as_str).collect() }
+        if self.precisions.is_empty() {
+            defaults.into()
+        } else {
+            self.precisions.iter().map(String::as_str).collect()
+        }
     }
 
     fn file(&self) -> std::io::Result<PathBuf> {
-        self.video.as_ref().or(self.image.as_ref()).map_or(Ok("examples/assets/road.png".into()), std::path::absolute)
+        self.video
+            .as_ref()
+            .or(self.image.as_ref())
+            .map_or(Ok("examples/assets/road.png".into()), std::path::absolute)
     }
 
     fn threads(&self) -> std::io::Result<String> {
-        Ok(self.threads.map_or(std::thread::available_parallelism().map(usize::from), Ok)?.to_string())
+        Ok(self
+            .threads
+            .map_or(std::thread::available_parallelism().map(usize::from), Ok)?
+            .to_string())
     }
 
-    fn beside_transformers(&self, shell: &Shell, programs: &(PathBuf, PathBuf)) -> anyhow::Result<Vec<Comparison>> {
+    fn beside_transformers(
+        &self,
+        shell: &Shell,
+        programs: &(PathBuf, PathBuf),
+    ) -> anyhow::Result<Vec<Comparison>> {
         let mut comparisons = Vec::new();
         for model in &self.models {
             for detail in &self.details {
-                let floats = self.precisions_or(["bf16", "f32"]).into_iter().filter(|precision| !precision.starts_with("int"));
-                let tries = floats.map(|precision| self.compare(shell, programs, model, detail, precision));
+                let floats = self
+                    .precisions_or(["bf16", "f32"])
+                    .into_iter()
+                    .filter(|precision| !precision.starts_with("int"));
+                let tries =
+                    floats.map(|precision| self.compare(shell, programs, model, detail, precision));
                 let mut tries = tries.collect::<anyhow::Result<Vec<_>>>()?.into_iter();
-                let mut best = tries.next().context("transformers needs --precision bf16 or f32")?;
+                let mut best =
+                    tries.next().context("transformers needs --precision bf16 or f32")?;
                 for comparisons in tries {
                     for (best, other) in best.iter_mut().zip(comparisons) {
                         if (other.theirs > best.theirs) == (other.measure == "decode") {
@@ -181,10 +222,7 @@ impl Args {
             "the two sides read prompts of different lengths"
         );
 
-        let case = format!(
-            "{}, {detail} ({prompt} tokens), {precision}",
-            short(model)
-        );
+        let case = format!("{}, {detail} ({prompt} tokens), {precision}", short(model));
         eprintln!("{case}: we load in {:.2} s", median(ours.iter().map(|run| run.seconds.load)));
         Ok([
             Comparison::cost(

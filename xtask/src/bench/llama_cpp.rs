@@ -38,34 +38,63 @@ struct Questions {
 }
 
 impl Case<'_> {
-    pub(super) fn compare(&self, shell: &Shell, runs: u8, with_throughput: bool) -> anyhow::Result<Vec<Comparison>> {
+    pub(super) fn compare(
+        &self,
+        shell: &Shell,
+        runs: u8,
+        with_throughput: bool,
+    ) -> anyhow::Result<Vec<Comparison>> {
         let Self { roadvqa, python, image, name, flags } = self;
-        let ask = || measure::<Run>(cmd!(shell, "{roadvqa} ask --json {flags...} --max-tokens {TOKENS} --image {image} {QUESTION}"));
-        let peer = |tokens: &str| cmd!(shell, "{python} benches/peers/llama_ask.py {flags...} --max-tokens {tokens} --image {image}");
+        let ask = || {
+            measure::<Run>(cmd!(
+                shell,
+                "{roadvqa} ask --json {flags...} --max-tokens {TOKENS} --image {image} {QUESTION}"
+            ))
+        };
+        let peer = |tokens: &str| {
+            cmd!(
+                shell,
+                "{python} benches/peers/llama_ask.py {flags...} --max-tokens {tokens} --image {image}"
+            )
+        };
         // Rounds the weights and caches them, as the peer's conversion does.
         ask()?;
 
-        let [mut first_token, mut decode, mut memory, mut throughput] = [(); 4].map(|()| Samples::default());
+        let [mut first_token, mut decode, mut memory, mut throughput] =
+            [(); 4].map(|()| Samples::default());
         for _ in 0..runs {
             let (theirs, ours) = (measure::<PeerRun>(peer(TOKENS).arg(QUESTION))?.output, ask()?);
             // The two write the markup around tiles a little differently. A tile has 64 tokens.
             let lengths = [&ours.output, &theirs.run].map(|run| run.tokens.prompt);
-            ensure!(lengths[0].abs_diff(lengths[1]) < 32, "the two sides read prompts of {lengths:?} tokens");
+            ensure!(
+                lengths[0].abs_diff(lengths[1]) < 32,
+                "the two sides read prompts of {lengths:?} tokens"
+            );
             first_token.push(ours.output.seconds.first_token, theirs.run.seconds.first_token);
             decode.push(ours.output.tokens_a_second(), theirs.run.tokens_a_second());
             memory.push(ours.megabytes, theirs.megabytes);
 
             if with_throughput {
-                let Questions { dataset, questions, seconds } = measure(peer(ANSWER_TOKENS))?.output;
+                let Questions { dataset, questions, seconds } =
+                    measure(peer(ANSWER_TOKENS))?.output;
                 let (scratch, started) = (shell.create_temp_dir()?, Instant::now());
                 let out = scratch.path();
                 cmd!(shell, "{roadvqa} eval {flags...} --max-tokens {ANSWER_TOKENS} --dataset {dataset} --out {out} --metrics exact_match").quiet().ignore_stdout().run()?;
                 // Loading is left out on both sides. Our time includes the report.
-                throughput.push(questions / (started.elapsed().as_secs_f64() - ours.output.seconds.load), questions / seconds);
+                throughput.push(
+                    questions / (started.elapsed().as_secs_f64() - ours.output.seconds.load),
+                    questions / seconds,
+                );
             }
         }
-        let mut comparisons = vec![first_token.cost("first_token", name, PEER, "s"), decode.rate("decode", name, PEER, "tokens/s"), memory.cost("memory", name, PEER, "MB")];
-        comparisons.extend(with_throughput.then(|| throughput.rate("throughput", name, PEER, "questions/s")));
+        let mut comparisons = vec![
+            first_token.cost("first_token", name, PEER, "s"),
+            decode.rate("decode", name, PEER, "tokens/s"),
+            memory.cost("memory", name, PEER, "MB"),
+        ];
+        comparisons.extend(
+            with_throughput.then(|| throughput.rate("throughput", name, PEER, "questions/s")),
+        );
         Ok(comparisons)
     }
 }

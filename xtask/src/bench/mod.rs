@@ -54,12 +54,28 @@ impl Samples {
         self.0.push((ours, theirs));
     }
 
-    fn cost(&self, measure: &'static str, case: &str, peer: &'static str, unit: &'static str) -> Comparison {
-        self.compare(|ours, theirs| Comparison::cost(measure, case.into(), peer, ours, theirs, unit))
+    fn cost(
+        &self,
+        measure: &'static str,
+        case: &str,
+        peer: &'static str,
+        unit: &'static str,
+    ) -> Comparison {
+        self.compare(|ours, theirs| {
+            Comparison::cost(measure, case.into(), peer, ours, theirs, unit)
+        })
     }
 
-    fn rate(&self, measure: &'static str, case: &str, peer: &'static str, unit: &'static str) -> Comparison {
-        self.compare(|ours, theirs| Comparison::rate(measure, case.into(), peer, ours, theirs, unit))
+    fn rate(
+        &self,
+        measure: &'static str,
+        case: &str,
+        peer: &'static str,
+        unit: &'static str,
+    ) -> Comparison {
+        self.compare(|ours, theirs| {
+            Comparison::rate(measure, case.into(), peer, ours, theirs, unit)
+        })
     }
 
     fn compare(&self, compare: impl Fn(f64, f64) -> Comparison) -> Comparison {
@@ -114,8 +130,11 @@ impl Args {
             if self.json {
                 println!("{}", serde_json::to_string(&comparison)?);
             } else {
-                let Comparison { measure, case, peer, ours, theirs, ratio, unit, spread } = comparison;
-let spread = spread.map(|[least, most]| format!(" ({least:.2} to {most:.2})")).unwrap_or_default();
+                let Comparison { measure, case, peer, ours, theirs, ratio, unit, spread } =
+                    comparison;
+                let spread = spread
+                    .map(|[least, most]| format!(" ({least:.2} to {most:.2})"))
+                    .unwrap_or_default();
                 println!(
                     "| {measure} | {case} | {peer} | {} {unit} | {} {unit} | {ratio:.2}{spread} |",
                     rounded(ours),

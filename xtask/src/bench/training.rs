@@ -34,17 +34,35 @@ struct Run {
 
 impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
-        let (roadvqa, python, scratch) = (build(shell, "roadvqa")?, python::with(shell, "torch")?, shell.create_temp_dir()?);
+        let (roadvqa, python, scratch) =
+            (build(shell, "roadvqa")?, python::with(shell, "torch")?, shell.create_temp_dir()?);
         let (folder, Self { model, precision, .. }) = (scratch.path(), &self);
         let [batch, steps] = [self.batch, self.steps].map(|count| count.to_string());
-        let peer = |action: &str| cmd!(shell, "{python} benches/peers/peft_train.py {action} {folder} --model {model} --precision {precision} --batch {batch} --steps {steps}");
+        let peer = |action: &str| {
+            cmd!(
+                shell,
+                "{python} benches/peers/peft_train.py {action} {folder} --model {model} --precision {precision} --batch {batch} --steps {steps}"
+            )
+        };
         let ours = |out: &str| {
-            let flags = ["--dataset=samples.jsonl", "--config=config.toml", "--feature-cache=features", "--detail=low", "--json"];
+            let flags = [
+                "--dataset=samples.jsonl",
+                "--config=config.toml",
+                "--feature-cache=features",
+                "--detail=low",
+                "--json",
+            ];
             let _inside = shell.push_dir(folder);
-            measure::<Run>(cmd!(shell, "{roadvqa} train {flags...} --model {model} --precision {precision} --out {out}"))
+            measure::<Run>(cmd!(
+                shell,
+                "{roadvqa} train {flags...} --model {model} --precision {precision} --out {out}"
+            ))
         };
         peer("prepare").ignore_stdout().run()?;
-        shell.write_file(folder.join("config.toml"), format!("epochs = 1\nbatch_size = {batch}\nvalidation = 0"))?;
+        shell.write_file(
+            folder.join("config.toml"),
+            format!("epochs = 1\nbatch_size = {batch}\nvalidation = 0"),
+        )?;
 
         let (mut seconds, mut megabytes) = (Samples::default(), Samples::default());
         let samples = f64::from(self.batch) * f64::from(self.steps);
@@ -54,6 +72,9 @@ impl Args {
             megabytes.push(ours.megabytes, theirs.megabytes);
         }
         let case = format!("{}, rank 16, {batch} samples a step, {precision}", super::short(model));
-        Ok(vec![seconds.cost("train_time", &case, "transformers", "s a sample"), megabytes.cost("train_memory", &case, "transformers", "MB")])
+        Ok(vec![
+            seconds.cost("train_time", &case, "transformers", "s a sample"),
+            megabytes.cost("train_memory", &case, "transformers", "MB"),
+        ])
     }
 }

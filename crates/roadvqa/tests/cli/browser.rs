@@ -25,7 +25,11 @@ impl Browser {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut browser = Self { replies: BufReader::new(process.stdout.take().unwrap()), process, session: Value::Null };
+        let mut browser = Self {
+            replies: BufReader::new(process.stdout.take().unwrap()),
+            process,
+            session: Value::Null,
+        };
         let target = browser.call("Target.createTarget", json!({"url": url}))["targetId"].take();
         browser.session = browser.call("Target.attachToTarget", json!({"targetId": target, "flatten": true}))["sessionId"].take();
         browser.call("Emulation.setFocusEmulationEnabled", json!({"enabled": true}));
@@ -40,7 +44,10 @@ impl Browser {
         write!(self.process.stdin.as_mut().unwrap(), "{request}\0").unwrap();
         loop {
             let mut message = Vec::new();
-            assert!(self.replies.read_until(0, &mut message).unwrap() > 0, "chromium is installed and runs");
+            assert!(
+                self.replies.read_until(0, &mut message).unwrap() > 0,
+                "chromium is installed and runs"
+            );
             let mut reply: Value = serde_json::from_slice(&message[..message.len() - 1]).unwrap();
             if reply["id"] == 1 {
                 return reply["result"].take();
@@ -57,7 +64,11 @@ impl Browser {
     pub(crate) fn wait_for(&mut self, script: &str) {
         let started = Instant::now();
         while self.evaluate(&format!("document.body.ariaBusy == 'false' && ({script})")) != true {
-            assert!(started.elapsed() < Duration::from_secs(60), "{script} is not so in: {}", self.evaluate("document.body.innerText"));
+            assert!(
+                started.elapsed() < Duration::from_secs(60),
+                "{script} is not so in: {}",
+                self.evaluate("document.body.innerText")
+            );
             std::thread::sleep(Duration::from_millis(20));
         }
     }
@@ -69,21 +80,29 @@ impl Browser {
 
     /// Replaces a field's text, and leaves it with Escape.
     pub(crate) fn fill(&mut self, field: &str, text: &str) {
-        self.evaluate(&format!("document.querySelector('{field}').focus(); document.activeElement.select()"));
+        self.evaluate(&format!(
+            "document.querySelector('{field}').focus(); document.activeElement.select()"
+        ));
         self.call("Input.insertText", json!({"text": text}));
         self.press("Escape");
     }
 
     pub(crate) fn press(&mut self, key: &str) {
         let (modifiers, key) = key.strip_prefix("Ctrl ").map_or((0, key), |key| (2, key));
-        self.call("Input.dispatchKeyEvent", json!({"type": "rawKeyDown", "key": key, "modifiers": modifiers}));
+        self.call(
+            "Input.dispatchKeyEvent",
+            json!({"type": "rawKeyDown", "key": key, "modifiers": modifiers}),
+        );
     }
 
     /// Saves a picture of the page under `target/tmp`, to look at.
     pub(crate) fn screenshot(&mut self, name: &str) {
         self.wait_for("[...document.images].every((image) => image.complete)");
-        let png = BASE64_STANDARD.decode(self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap()).unwrap();
-        std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.png")), png).unwrap();
+        let png = BASE64_STANDARD
+            .decode(self.call("Page.captureScreenshot", json!({}))["data"].as_str().unwrap())
+            .unwrap();
+        std::fs::write(Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.png")), png)
+            .unwrap();
     }
 }
 

@@ -140,18 +140,31 @@ fn frames_give_way_to_the_question_and_the_answer_says_so() {
 
 /// Questions of unequal length about two pictures, each also asked with no picture.
 fn questions() -> Vec<Prompt> {
-    let texts = ["Wet?", "Is the road in this picture wet?", &"Is the road in this picture long? ".repeat(20)];
-    let starts = [Prompt::new().image(grey(40, 20, 0)), Prompt::new().image(grey(40, 20, 200)), Prompt::new()];
+    let texts = [
+        "Wet?",
+        "Is the road in this picture wet?",
+        &"Is the road in this picture long? ".repeat(20),
+    ];
+    let starts = [
+        Prompt::new().image(grey(40, 20, 0)),
+        Prompt::new().image(grey(40, 20, 200)),
+        Prompt::new(),
+    ];
     starts.iter().flat_map(|start| texts.map(|text| start.clone().text(text))).collect()
 }
 
 #[test]
 fn batches_and_shared_prefixes_change_no_answer() {
-    for (name, precision) in [("tiny-smolvlm", Precision::F32), ("tiny-qwen", Precision::F32), ("tiny-smolvlm", Precision::Int4)] {
+    for (name, precision) in [
+        ("tiny-smolvlm", Precision::F32),
+        ("tiny-qwen", Precision::F32),
+        ("tiny-smolvlm", Precision::Int4),
+    ] {
         let fresh = || load(fixture(name).to_str().unwrap(), precision, Detail::Auto);
         let ask = |model: &LocalVlm, index: usize| {
             // Some of a batch are sampled, and some stop early.
-            let (prompt, mut options) = (&questions()[index % 9], short().with_max_tokens(4 + index % 9));
+            let (prompt, mut options) =
+                (&questions()[index % 9], short().with_max_tokens(4 + index % 9));
             options.temperature = (index % 9 % 2) as f32;
             (index, model.generate(prompt, &options).unwrap().text, model.logits(prompt).unwrap())
         };
@@ -162,7 +175,8 @@ fn batches_and_shared_prefixes_change_no_answer() {
             answered += 1;
             Ok::<_, ()>(())
         };
-        vlm_api::concurrently(0..27, 5.try_into().unwrap(), |index| ask(&shared, index), compare).unwrap();
+        vlm_api::concurrently(0..27, 5.try_into().unwrap(), |index| ask(&shared, index), compare)
+            .unwrap();
         assert_eq!(answered, 27);
     }
 }
@@ -172,7 +186,10 @@ fn questions_from_the_pools_own_threads_do_not_wait_for_one_another() {
     use rayon::prelude::*;
     let (model, prompts) = (tiny(), [questions(), questions()].concat());
     let ask = |prompt: &Prompt| model.generate(prompt, &short()).unwrap().text;
-    assert_eq!(prompts.par_iter().map(ask).collect::<Vec<_>>(), prompts.iter().map(ask).collect::<Vec<_>>());
+    assert_eq!(
+        prompts.par_iter().map(ask).collect::<Vec<_>>(),
+        prompts.iter().map(ask).collect::<Vec<_>>()
+    );
 }
 
 #[test]

@@ -207,13 +207,15 @@ impl<'a, K: Trainable> Model<'a, K> {
         let (entered, (sequences, supervised)) =
             (self.entrance.forward(&pass, batch)?, self.layout(batch));
         let (mut rows, mut kept) = (entered.rows.clone().inner(), Vec::new());
-        for layer in &self.layers {
-            let (output, activations) = layer.forward(&pass, &sequences, rows.clone());
-            kept.push((
-                std::mem::replace(&mut rows, output),
-                (!self.config.activation_checkpointing).then_some(activations),
-            ));
-        }
+        on_pool(|| {
+            for layer in &self.layers {
+                let (output, activations) = layer.forward(&pass, &sequences, rows.clone());
+                kept.push((
+                    std::mem::replace(&mut rows, output),
+                    (!self.config.activation_checkpointing).then_some(activations),
+                ));
+            }
+        });
 
         let last = rows.clone().select(0, supervised.clone());
         let hidden = Tensor::from_inner(self.norm.forward(&pass, last.clone())).require_grad();
@@ -224,13 +226,18 @@ impl<'a, K: Trainable> Model<'a, K> {
         let of_hidden = hidden.grad(&found).expect("the loss depends on the hidden states");
         let of_last = self.norm.backward(&pass, last, of_hidden, gradients);
 
-        let mut of_rows =
+        let of_rows =
             rows.zeros_like().select_assign(0, supervised, of_last, IndexingUpdateOp::Add);
-        for (layer, (input, activations)) in self.layers.iter().zip(kept).rev() {
-            let activations =
-                activations.unwrap_or_else(|| layer.forward(&pass, &sequences, input.clone()).1);
-            of_rows = layer.backward(&pass, &sequences, input, activations, of_rows, gradients);
-        }
+        let of_rows = on_pool(|| {
+            self.layers.iter().zip(kept).rev().fold(
+                of_rows,
+                |of_rows, (layer, (input, activations))| {
+                    let activations = activations
+                        .unwrap_or_else(|| layer.forward(&pass, &sequences, input.clone()).1);
+                    layer.backward(&pass, &sequences, input, activations, of_rows, gradients)
+                },
+            )
+        });
         self.entrance.backward(&pass, entered, of_rows, gradients);
         Ok(losses.map(|loss| loss.into_scalar().elem()))
     }
@@ -239,8 +246,9 @@ impl<'a, K: Trainable> Model<'a, K> {
     pub(crate) fn cross_entropy(&self, batch: &[&Sequence]) -> Result<f32, LoadError> {
         let (pass, (sequences, supervised)) = (self.pass(None), self.layout(batch));
         let rows = self.entrance.forward(&pass, batch)?.rows.inner();
-        let rows =
-            self.layers.iter().fold(rows, |rows, layer| layer.forward(&pass, &sequences, rows).0);
+        let rows = on_pool(|| {
+            self.layers.iter().fold(rows, |rows, layer| layer.forward(&pass, &sequences, rows).0)
+        });
         let head = match &self.head {
             Head::Frozen(head) => head.clone(),
             Head::Trained(id) => self.parameters.get(*id),
@@ -321,6 +329,12 @@ impl<'a, K: Trainable> Model<'a, K> {
         }
         (Sequences { lengths, rotation }, Tensor::from_data(&supervised[..], &device))
     }
+}
+
+/// Many small parallel steps run faster from one of rayon's workers. Autodiff must stay off them: it holds a lock
+/// through a backward pass, and a worker that waits may take up another model's job, which needs that lock.
+fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    rayon::scope(|_| work())
 }
 
 pub(crate) fn targets<B: burn::tensor::backend::Backend>(batch: &[&Sequence]) -> Targets<B> {

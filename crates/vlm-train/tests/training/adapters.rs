@@ -3,27 +3,45 @@ use std::fs;
 use crate::*;
 
 fn logits(model: &str, adapter: Option<&Path>) -> Vec<f32> {
-    LocalVlm::load(model, &exact(adapter)).unwrap().logits(&read(fixture("samples.jsonl"))[0].prompt().unwrap()).unwrap()
+    LocalVlm::load(model, &exact(adapter))
+        .unwrap()
+        .logits(&read(fixture("samples.jsonl"))[0].prompt().unwrap())
+        .unwrap()
 }
 
 fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
-    fs::read_dir(from).unwrap().flatten().for_each(|file| drop(fs::copy(file.path(), to.join(file.file_name()))));
+    fs::read_dir(from)
+        .unwrap()
+        .flatten()
+        .for_each(|file| drop(fs::copy(file.path(), to.join(file.file_name()))));
 }
 
 #[test]
 fn a_merged_checkpoint_answers_as_its_adapter_does() {
-    for (family, tuning) in [(SMOLVLM, "lora"), ("tiny-qwen", "full"), ("tiny-phi4-published", "lora")] {
+    for (family, tuning) in
+        [(SMOLVLM, "lora"), ("tiny-qwen", "full"), ("tiny-phi4-published", "lora")]
+    {
         let run = Run::new(family, &format!("tuning = '{tuning}'\nlearning_rate = 0.01"));
         run.train();
-        let (merged, adapter) = (run.folder.path().join("merged"), Adapter::open(run.out()).unwrap());
+        let (merged, adapter) =
+            (run.folder.path().join("merged"), Adapter::open(run.out()).unwrap());
         adapter.merge(&model(family), &exact(None), &merged).unwrap();
-        assert_eq!(logits(merged.to_str().unwrap(), None), logits(&model(family), Some(&run.out())));
+        assert_eq!(
+            logits(merged.to_str().unwrap(), None),
+            logits(&model(family), Some(&run.out()))
+        );
         assert_ne!(logits(merged.to_str().unwrap(), None), logits(&model(family), None));
 
-        assert_says(adapter.merge(&model(family), &exact(None), &merged).unwrap_err(), &["merged", "not empty"]);
+        assert_says(
+            adapter.merge(&model(family), &exact(None), &merged).unwrap_err(),
+            &["merged", "not empty"],
+        );
         // It has the same shapes, and other weights.
-        assert_says(LocalVlm::load(merged.to_str().unwrap(), &exact(Some(&run.out()))).unwrap_err(), &["was trained on", family]);
+        assert_says(
+            LocalVlm::load(merged.to_str().unwrap(), &exact(Some(&run.out()))).unwrap_err(),
+            &["was trained on", family],
+        );
     }
 }
 
@@ -41,7 +59,10 @@ fn adapters_that_would_mean_something_else_are_refused() {
         };
         Adapter::open(folder.path()).and_then(load).unwrap_err()
     };
-    assert_says(refusal(SMOLVLM, r#""use_dora": false"#, r#""use_dora": true"#), &["adapter_config.json", "use_dora"]);
+    assert_says(
+        refusal(SMOLVLM, r#""use_dora": false"#, r#""use_dora": true"#),
+        &["adapter_config.json", "use_dora"],
+    );
     assert_says(refusal(SMOLVLM, r#""LORA""#, r#""IA3""#), &["IA3"]);
     assert_says(refusal("tiny-qwen", "", ""), &["connector", "no layer of this model"]);
     assert_says(Adapter::open(model(SMOLVLM)).unwrap_err(), &["adapter_model.safetensors"]);
@@ -49,7 +70,10 @@ fn adapters_that_would_mean_something_else_are_refused() {
 
 /// `version-1` is the first of this run's two steps, as the first release saved it.
 fn stored_run() -> Run {
-    let run = Run::new(SMOLVLM, "preset = 'roadmind'\nepochs = 1\nbatch_size = 3\nwarmup = 0\nlearning_rate = 0.01\nlora.rank = 1");
+    let run = Run::new(
+        SMOLVLM,
+        "preset = 'roadmind'\nepochs = 1\nbatch_size = 3\nwarmup = 0\nlearning_rate = 0.01\nlora.rank = 1",
+    );
     copy(&fixture("version-1"), &run.out());
     run
 }
@@ -60,12 +84,29 @@ fn the_first_formats_open_and_resume() {
     fs::remove_dir_all(fresh.out()).unwrap();
     fresh.options.stop_after = Some(1);
     fresh.train();
-    assert_close(&logits(&model(SMOLVLM), Some(&stored.out())), &logits(&model(SMOLVLM), Some(&fresh.out())), 1e-3);
-    assert_says(Adapter::open(stored.out()).unwrap().merge(&model(SMOLVLM), &exact(None), stored.out().join("m")).unwrap_err(), &["fusion layer"]);
+    assert_close(
+        &logits(&model(SMOLVLM), Some(&stored.out())),
+        &logits(&model(SMOLVLM), Some(&fresh.out())),
+        1e-3,
+    );
+    assert_says(
+        Adapter::open(stored.out())
+            .unwrap()
+            .merge(&model(SMOLVLM), &exact(None), stored.out().join("m"))
+            .unwrap_err(),
+        &["fusion layer"],
+    );
 
     fresh.options.stop_after = None;
     let mut kept = 0;
-    let history = stored.try_with(&mut |event| if let Event::Resumed { kept: steps } = event { kept = steps }).unwrap().history;
+    let history = stored
+        .try_with(&mut |event| {
+            if let Event::Resumed { kept: steps } = event {
+                kept = steps
+            }
+        })
+        .unwrap()
+        .history;
     assert_eq!(kept, 1);
     assert_close(&[history[0].loss, history[1].loss], &fresh.losses(), 1e-4);
 }
@@ -73,12 +114,18 @@ fn the_first_formats_open_and_resume() {
 #[test]
 fn newer_formats_are_refused() {
     let run = stored_run();
-    for (file, old, new) in [("roadvqa.json", &br#""version": 1"#[..], &br#""version": 2"#[..]), ("checkpoint.safetensors", br#"version\":1"#, br#"version\":2"#)] {
+    for (file, old, new) in [
+        ("roadvqa.json", &br#""version": 1"#[..], &br#""version": 2"#[..]),
+        ("checkpoint.safetensors", br#"version\":1"#, br#"version\":2"#),
+    ] {
         let mut bytes = fs::read(run.out().join(file)).unwrap();
         let at = bytes.windows(old.len()).position(|window| window == old).unwrap();
         bytes[at..at + new.len()].copy_from_slice(new);
         fs::write(run.out().join(file), bytes).unwrap();
     }
-    assert_says(Adapter::open(run.out()).unwrap_err(), &["roadvqa.json", "newer release", "version 2"]);
+    assert_says(
+        Adapter::open(run.out()).unwrap_err(),
+        &["roadvqa.json", "newer release", "version 2"],
+    );
     assert_says(run.failure(), &["checkpoint.safetensors", "newer release"]);
 }

@@ -19,7 +19,10 @@ fn a_resumed_run_equals_an_unbroken_one() {
     assert_eq!(broken.train().history, whole.history);
     assert_eq!(whole.history.iter().filter_map(|record| record.validation).count(), 4);
     for file in ["adapter_model.safetensors", "fusion.safetensors"] {
-        assert!(fs::read(broken.out().join(file)).unwrap() == fs::read(unbroken.out().join(file)).unwrap());
+        assert!(
+            fs::read(broken.out().join(file)).unwrap()
+                == fs::read(unbroken.out().join(file)).unwrap()
+        );
     }
 }
 
@@ -62,7 +65,10 @@ fn a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint() 
 
 #[test]
 fn settings_are_read_as_people_save_them_or_refused_by_name() {
-    let config = Config::from_toml("\u{feff}preset = 'Paper'\r\n\r\nlearning_rate = 1 # high\r\n[fusion]\r\nheads = 4\r\n").unwrap();
+    let config = Config::from_toml(
+        "\u{feff}preset = 'Paper'\r\n\r\nlearning_rate = 1 # high\r\n[fusion]\r\nheads = 4\r\n",
+    )
+    .unwrap();
     let mut expected = Config::preset("paper").unwrap();
     (expected.learning_rate, expected.fusion.heads) = (1.0, 4);
     assert_eq!(config, expected);
@@ -80,5 +86,8 @@ fn settings_are_read_as_people_save_them_or_refused_by_name() {
     for (text, word) in refusals {
         assert_says(Config::from_toml(text).unwrap_err(), &[word]);
     }
-    assert_says(Run::new(SMOLVLM, "fusion = { method = 'caf', heads = 7 }").failure(), &["fusion", "7"]);
+    assert_says(
+        Run::new(SMOLVLM, "fusion = { method = 'caf', heads = 7 }").failure(),
+        &["fusion", "7"],
+    );
 }

@@ -6,15 +6,27 @@ use crate::*;
 
 fn answers_as_the_cpu_does(device: Device, families: &[&str]) {
     for family in families {
-        let (cpu, mut options) = (LocalVlm::load(&model(family), &exact(None)).unwrap(), exact(None));
+        let (cpu, mut options) =
+            (LocalVlm::load(&model(family), &exact(None)).unwrap(), exact(None));
         options.device = device;
-        let (gpu, prompt) = (LocalVlm::load(&model(family), &options).unwrap(), read(fixture("samples.jsonl"))[4].prompt().unwrap());
-        let (logits, short) = (cpu.logits(&prompt).unwrap(), GenerateOptions::default().with_max_tokens(6));
+        let (gpu, prompt) = (
+            LocalVlm::load(&model(family), &options).unwrap(),
+            read(fixture("samples.jsonl"))[4].prompt().unwrap(),
+        );
+        let (logits, short) =
+            (cpu.logits(&prompt).unwrap(), GenerateOptions::default().with_max_tokens(6));
         assert_close(&gpu.logits(&prompt).unwrap(), &logits, 1e-4);
-        assert_eq!(gpu.generate(&prompt, &short).unwrap().text, cpu.generate(&prompt, &short).unwrap().text);
+        assert_eq!(
+            gpu.generate(&prompt, &short).unwrap().text,
+            cpu.generate(&prompt, &short).unwrap().text
+        );
 
         options.precision = Precision::Auto;
-        assert_close(&LocalVlm::load(&model(family), &options).unwrap().logits(&prompt).unwrap(), &logits, 0.1);
+        assert_close(
+            &LocalVlm::load(&model(family), &options).unwrap().logits(&prompt).unwrap(),
+            &logits,
+            0.1,
+        );
     }
 }
 
@@ -24,7 +36,8 @@ fn trains_as_peft_does(device: Device) {
     assert_close(&run.losses(), &parity::expected(SMOLVLM, "lora")[..3], 1e-4);
 
     let [cpu, gpu] = [Device::Cpu, device].map(|device| {
-        let mut run = Run::new(SMOLVLM, "preset = 'roadmind'\nepochs = 3\nwarmup = 0\nlearning_rate = 0.01");
+        let mut run =
+            Run::new(SMOLVLM, "preset = 'roadmind'\nepochs = 3\nwarmup = 0\nlearning_rate = 0.01");
         (run.samples, run.options.load.device) = (teaching::taught()[..1].into(), device);
         run.losses()
     });
@@ -38,7 +51,10 @@ macro_rules! on {
 
             #[test]
             fn every_family_answers_as_on_the_cpu() {
-                answers_as_the_cpu_does($device, &[SMOLVLM, "tiny-qwen", "tiny-llava", "tiny-internvl", "tiny-phi4"]);
+                answers_as_the_cpu_does(
+                    $device,
+                    &[SMOLVLM, "tiny-qwen", "tiny-llava", "tiny-internvl", "tiny-phi4"],
+                );
             }
 
             #[test]

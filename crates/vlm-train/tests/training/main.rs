@@ -32,7 +32,8 @@ fn read(path: impl AsRef<Path>) -> Vec<Sample> {
 
 fn exact(adapter: Option<&Path>) -> LoadOptions {
     let mut options = LoadOptions::default();
-    (options.precision, options.detail, options.device) = (Precision::F32, Detail::High, Device::Cpu);
+    (options.precision, options.detail, options.device) =
+        (Precision::F32, Detail::High, Device::Cpu);
     options.adapter = adapter.map(|folder| Adapter::open(folder).unwrap());
     options
 }
@@ -46,7 +47,8 @@ struct Run {
 impl Run {
     /// `settings` is TOML.
     fn new(family: &str, settings: &str) -> Self {
-        let (folder, mut options) = (tempfile::tempdir().unwrap(), TrainOptions::new(model(family)));
+        let (folder, mut options) =
+            (tempfile::tempdir().unwrap(), TrainOptions::new(model(family)));
         (options.config, options.load) = (Config::from_toml(settings).unwrap(), exact(None));
         options.load.feature_cache = Some(folder.path().join("features"));
         Self { folder, samples: read(fixture("samples.jsonl")), options }
@@ -54,7 +56,10 @@ impl Run {
 
     /// The recipe of the reference script, from its adapter.
     fn as_in_peft(family: &str) -> Self {
-        let mut run = Self::new(family, "epochs = 10\nbatch_size = 3\nlearning_rate = 3e-3\nwarmup = 0.1\nshuffle = false\nlora = { rank = 2, alpha = 3 }");
+        let mut run = Self::new(
+            family,
+            "epochs = 10\nbatch_size = 3\nlearning_rate = 3e-3\nwarmup = 0.1\nshuffle = false\nlora = { rank = 2, alpha = 3 }",
+        );
         run.options.load.adapter = Some(Adapter::open(fixture(family)).unwrap());
         run
     }
@@ -86,7 +91,8 @@ impl Run {
 
 #[track_caller]
 fn assert_close(found: &[f32], expected: &[f32], tolerance: f32) {
-    let is_close = found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
+    let is_close = found.len() == expected.len()
+        && found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(is_close, "{found:?} is not {expected:?}");
 }
 

@@ -6,12 +6,17 @@ use crate::*;
 const FAMILIES: [&str; 4] = [SMOLVLM, "tiny-qwen", "tiny-llava", "tiny-internvl"];
 
 pub(crate) fn expected(family: &str, key: &str) -> Vec<f32> {
-    let json: serde_json::Value = serde_json::from_slice(&std::fs::read(fixture(family).join("expected.json")).unwrap()).unwrap();
+    let json: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(fixture(family).join("expected.json")).unwrap())
+            .unwrap();
     serde_json::from_value(json[key].clone()).unwrap()
 }
 
 fn tensor_names(path: PathBuf) -> Vec<String> {
-    let mut names: Vec<_> = safetensors::SafeTensors::read_metadata(&std::fs::read(path).unwrap()).unwrap().1.offset_keys();
+    let mut names: Vec<_> = safetensors::SafeTensors::read_metadata(&std::fs::read(path).unwrap())
+        .unwrap()
+        .1
+        .offset_keys();
     names.sort();
     names
 }
@@ -21,7 +26,11 @@ fn an_adapter_of_pefts_gives_pefts_logits() {
     for family in FAMILIES {
         let model = LocalVlm::load(&model(family), &exact(Some(&fixture(family)))).unwrap();
         let logits = model.logits(&read(fixture("samples.jsonl"))[0].prompt().unwrap()).unwrap();
-        assert_close(&Vec::from_iter(logits.into_iter().step_by(7)), &expected(family, "logits"), 1e-4);
+        assert_close(
+            &Vec::from_iter(logits.into_iter().step_by(7)),
+            &expected(family, "logits"),
+            1e-4,
+        );
     }
 }
 
@@ -34,10 +43,19 @@ fn a_step_has_pefts_gradients_under_pefts_names() {
         let names = tensor_names(fixture(family).join("gradients.safetensors"));
         assert_eq!(tensor_names(run.out().join("adapter_model.safetensors")), names);
 
-        let [ours, theirs] = [run.out().join("checkpoint.safetensors"), fixture(family).join("gradients.safetensors")].map(|path| TensorFile::open(&path).unwrap());
+        let [ours, theirs] = [
+            run.out().join("checkpoint.safetensors"),
+            fixture(family).join("gradients.safetensors"),
+        ]
+        .map(|path| TensorFile::open(&path).unwrap());
         for name in names {
             // After one step, AdamW's mean is a tenth of the gradient.
-            let found: Vec<f32> = ours.read_any(&format!("{name}.exp_avg")).unwrap().iter::<f32>().map(|mean| 10.0 * mean).collect();
+            let found: Vec<f32> = ours
+                .read_any(&format!("{name}.exp_avg"))
+                .unwrap()
+                .iter::<f32>()
+                .map(|mean| 10.0 * mean)
+                .collect();
             assert_close(&found, &theirs.read_any(&name).unwrap().to_vec().unwrap(), 1e-5);
         }
     }

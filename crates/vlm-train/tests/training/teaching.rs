@@ -5,17 +5,25 @@ use vlm_train::{TeachOptions, teach};
 
 use crate::*;
 
-pub(crate) fn taught_by(family: &str) -> Vec<Sample> {
-    let (folder, teacher) = (tempfile::tempdir().unwrap(), LocalVlm::load(&model(family), &exact(None)).unwrap());
-    let (out, mut options, mut samples) = (folder.path().join("taught.jsonl"), TeachOptions::default(), read(fixture("samples.jsonl")));
+pub(crate) fn taught_by(model: &str) -> Vec<Sample> {
+    let (folder, teacher) =
+        (tempfile::tempdir().unwrap(), LocalVlm::load(model, &exact(None)).unwrap());
+    let (out, mut options, mut samples) = (
+        folder.path().join("taught.jsonl"),
+        TeachOptions::default(),
+        read(fixture("samples.jsonl")),
+    );
     (options.generate.max_tokens, options.concurrency) = (5, 3.try_into().unwrap());
-    assert_eq!(teach(&samples, &out, &teacher, &options, &mut |_| {}).unwrap().with_probabilities, 6);
+    assert_eq!(
+        teach(&samples, &out, &teacher, &options, &mut |_| {}).unwrap().with_probabilities,
+        6
+    );
     samples.iter_mut().zip(read(out)).for_each(|(sample, taught)| sample.extra = taught.extra);
     samples
 }
 
 pub(crate) fn taught() -> Vec<Sample> {
-    taught_by(SMOLVLM)
+    taught_by(&model(SMOLVLM))
 }
 
 /// Fails on questions that have the word in `refuses`.
@@ -29,7 +37,12 @@ impl Vlm for Scripted {
         "scripted"
     }
 
-    fn stream(&self, prompt: &Prompt, _: &GenerateOptions, _: OnText) -> Result<Answer, vlm_api::Error> {
+    fn stream(
+        &self,
+        prompt: &Prompt,
+        _: &GenerateOptions,
+        _: OnText,
+    ) -> Result<Answer, vlm_api::Error> {
         let question = prompt.question();
         self.asked.lock().unwrap().push(question.clone());
         match question.contains("Reasoning: It shines.") {
@@ -43,10 +56,14 @@ impl Vlm for Scripted {
 #[test]
 fn a_rerun_asks_only_what_failed_or_was_cut_off() {
     let (folder, samples) = (tempfile::tempdir().unwrap(), read(fixture("samples.jsonl")));
-    let (out, journal) = (folder.path().join("taught.jsonl"), folder.path().join("taught.jsonl.partial"));
+    let (out, journal) =
+        (folder.path().join("taught.jsonl"), folder.path().join("taught.jsonl.partial"));
     let run = |refuses| {
         let teacher = Scripted { asked: Mutex::default(), refuses };
-        (teach(&samples, &out, &teacher, &TeachOptions::default(), &mut |_| {}).unwrap(), teacher.asked.into_inner().unwrap())
+        (
+            teach(&samples, &out, &teacher, &TeachOptions::default(), &mut |_| {}).unwrap(),
+            teacher.asked.into_inner().unwrap(),
+        )
     };
     let (first, _) = run("Alike");
     assert_eq!((first.taught, first.failed, read(&out).len()), (5, 1, 6));
@@ -55,14 +72,18 @@ fn a_rerun_asks_only_what_failed_or_was_cut_off() {
     std::fs::write(&journal, &saved[..saved.len() - 9]).unwrap();
     let (second, asked) = run("nothing");
     assert_eq!((second.taught, asked.len(), journal.exists()), (6, 4, false));
-    let lesson = serde_json::json!({"model": "scripted", "reasoning": "It shines.", "answer": "So yes."});
+    let lesson =
+        serde_json::json!({"model": "scripted", "reasoning": "It shines.", "answer": "So yes."});
     assert!(read(&out).iter().all(|sample| sample.extra["teacher"] == lesson));
 }
 
 #[test]
 fn a_teacher_with_another_vocabulary_is_aligned_by_bytes() {
-    let mut run = Run::new(SMOLVLM, "epochs = 12\nbatch_size = 6\nlearning_rate = 0.02\nadcot.ground_truth = false");
-    run.samples = taught_by("tiny-qwen");
+    let mut run = Run::new(
+        SMOLVLM,
+        "epochs = 12\nbatch_size = 6\nlearning_rate = 0.02\nadcot.ground_truth = false",
+    );
+    run.samples = taught_by(&model("tiny-qwen"));
     let history = run.train().history;
     assert!(history[11].soft < 0.7 * history[0].soft, "{history:?}");
 }

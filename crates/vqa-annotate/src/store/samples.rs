@@ -54,9 +54,9 @@ impl Store {
                 let (id, version): (i64, i64) = admitted?;
                 let mut sample = sample(database, &self.folder, id)?;
                 let query = "SELECT json_object(
-                    'revised_by', json_group_array(DISTINCT person) FILTER (action ->> 'action' = 'revise'),
-                    'approved_by', json_group_array(person) FILTER (version = ?2 AND approves),
-                    'rejected_by', json_group_array(person) FILTER (version = ?2 AND NOT approves)) FROM actions WHERE item = ?1";
+                    'revised_by', json_group_array(DISTINCT person) FILTER (WHERE action ->> 'action' = 'revise'),
+                    'approved_by', json_group_array(person) FILTER (WHERE version = ?2 AND approves),
+                    'rejected_by', json_group_array(person) FILTER (WHERE version = ?2 AND NOT approves)) FROM actions WHERE item = ?1";
                 let review = database.prepare_cached(query)?.query_row([id, version - 1], |row| json_column(row, 0))?;
                 sample.extra.extend([("reviewed".into(), json!(true)), ("review".into(), review)]);
                 while !ids.insert(sample.id.clone()) {

@@ -9,11 +9,21 @@ fn sample(id: &str) -> Sample {
 }
 
 fn vote(store: &mut Store, item: &Item, name: &str, approve: bool) -> Result<Item, Error> {
-    store.act(item.id, item.version, name, &Action::Vote { approve, comment: if approve { String::new() } else { format!("No, says {name}") } })
+    store.act(
+        item.id,
+        item.version,
+        name,
+        &Action::Vote {
+            approve,
+            comment: if approve { String::new() } else { format!("No, says {name}") },
+        },
+    )
 }
 
 fn submit(store: &mut Store, item: &Item) -> Item {
-    store.act(item.id, item.version, "reviser", &Action::Revise { draft: item.draft.clone() }).unwrap()
+    store
+        .act(item.id, item.version, "reviser", &Action::Revise { draft: item.draft.clone() })
+        .unwrap()
 }
 
 #[test]
@@ -25,7 +35,10 @@ fn four_of_seven_decide_and_a_rejection_returns_with_its_comments() {
     for (votes, outcome) in [("ynynynn", Stage::Revise), ("yyyny", Stage::Admitted)] {
         item = submit(&mut store, &item);
         for (voter, choice) in votes.chars().enumerate() {
-            assert_eq!(store.next(Stage::Vote, &format!("v{voter}"), 0).unwrap().unwrap().stage, Stage::Vote);
+            assert_eq!(
+                store.next(Stage::Vote, &format!("v{voter}"), 0).unwrap().unwrap().stage,
+                Stage::Vote
+            );
             item = vote(&mut store, &item, &format!("v{voter}"), choice == 'y').unwrap();
         }
         assert_eq!(item.stage, outcome);
@@ -34,8 +47,13 @@ fn four_of_seven_decide_and_a_rejection_returns_with_its_comments() {
 
     // Of 21 + 10 pairs, 3 + 6 and 6 are alike. 7 of the 12 votes approve.
     let (progress, by_chance) = (store.progress().unwrap(), (49.0 + 25.0) / 144.0);
-    assert_eq!((progress.votes, progress.agreement, progress.people["reviser"]), (12, Some(15.0 / 31.0), 2));
-    assert!((progress.kappa.unwrap() - (15.0 / 31.0 - by_chance) / (1.0 - by_chance)).abs() < 1e-12);
+    assert_eq!(
+        (progress.votes, progress.agreement, progress.people["reviser"]),
+        (12, Some(15.0 / 31.0), 2)
+    );
+    assert!(
+        (progress.kappa.unwrap() - (15.0 / 31.0 - by_chance) / (1.0 - by_chance)).abs() < 1e-12
+    );
 
     store.export(folder.path().join("out.jsonl")).unwrap();
     let exported = read(folder.path().join("out.jsonl")).remove(0);
@@ -46,21 +64,34 @@ fn four_of_seven_decide_and_a_rejection_returns_with_its_comments() {
 #[test]
 fn no_update_is_lost_and_nobody_votes_twice() {
     let folder = tempfile::tempdir().unwrap();
-    let [mut first, mut second] = [(); 2].map(|()| Store::open(folder.path().join("review.db")).unwrap());
+    let [mut first, mut second] =
+        [(); 2].map(|()| Store::open(folder.path().join("review.db")).unwrap());
     first.add_for_revision(&[sample("q")]).unwrap();
     let seen = first.item(1).unwrap();
 
     let mut broken = seen.draft.clone();
     broken.options[1] = " yes. ".into();
-    assert_says(first.act(1, seen.version, "one", &Action::Revise { draft: broken }).unwrap_err(), &["two options are the same"]);
+    assert_says(
+        first.act(1, seen.version, "one", &Action::Revise { draft: broken }).unwrap_err(),
+        &["two options are the same"],
+    );
     assert_says(vote(&mut first, &seen, "one", true).unwrap_err(), &["stage `revise`"]);
     let voting = submit(&mut first, &seen);
-    assert!(matches!(second.act(1, seen.version, "two", &Action::Discard), Err(Error::Conflict { .. })));
+    assert!(matches!(
+        second.act(1, seen.version, "two", &Action::Discard),
+        Err(Error::Conflict { .. })
+    ));
 
     vote(&mut first, &voting, "Voter One", true).unwrap();
-    assert_says(vote(&mut second, &voting, " voter  ONE", false).unwrap_err(), &["voted on this already"]);
+    assert_says(
+        vote(&mut second, &voting, " voter  ONE", false).unwrap_err(),
+        &["voted on this already"],
+    );
     assert!(second.next(Stage::Vote, "VOTER ONE", 0).unwrap().is_none());
-    assert_eq!(second.progress().unwrap().people, [("reviser".into(), 1), ("voter one".into(), 1)].into());
+    assert_eq!(
+        second.progress().unwrap().people,
+        [("reviser".into(), 1), ("voter one".into(), 1)].into()
+    );
 }
 
 #[test]
@@ -74,7 +105,10 @@ fn the_first_format_opens_and_other_files_are_refused() {
     assert_eq!(store.item(2).unwrap().candidates[0].draft.question, "Is it dark?");
     store.export(folder.path().join("out.jsonl")).unwrap();
     let exported = read(folder.path().join("out.jsonl")).remove(0);
-    assert_eq!((&exported.question[..], &exported.extra["review"]["approved_by"][0]), ("Is it wet?", &"voter".into()));
+    assert_eq!(
+        (&exported.question[..], &exported.extra["review"]["approved_by"][0]),
+        ("Is it wet?", &"voter".into())
+    );
     assert_says(format!("{:?}", exported.images), &["photos/a.png"]);
     drop(store);
 

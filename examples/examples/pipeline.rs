@@ -1,0 +1,63 @@
+//! From pictures to a tuned model: generate questions, have a teacher reason about them, train, and evaluate.
+//!
+//!     cargo run --release -p roadvqa-examples --example pipeline -- OUT [PICTURES]
+//!
+//! The scores measure agreement with the teacher, who also wrote the questions. Review them before you trust them.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use vlm_core::{Adapter, Detail, LoadOptions, LocalVlm};
+use vlm_train::{Config, TeachOptions, TrainOptions};
+use vqa_annotate::{Author, GenerateOptions, Material};
+use vqa_eval::{Dataset, ReportOptions, Run, RunOptions};
+
+const STUDENT: &str = "HuggingFaceTB/SmolVLM-256M-Instruct";
+
+fn main() -> anyhow::Result<()> {
+    let mut arguments = std::env::args_os().skip(1).map(PathBuf::from);
+    let out = arguments.next().context("name a folder for the results")?;
+    let pictures =
+        arguments.next().unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/assets/road.png").into());
+    let read = |name: &str| {
+        datasets::open(out.join(name), &Default::default())?.collect::<Result<Vec<_>, _>>()
+    };
+    let mut load = LoadOptions::default();
+    load.detail = Detail::Low;
+
+    let (teacher, mut writing) =
+        (LocalVlm::load(LocalVlm::DEFAULT, &load)?, GenerateOptions::default());
+    (writing.count, writing.kinds) = (Some(8), vec![datasets::Kind::SingleChoice]);
+    let (material, author) = (Material::open(&[pictures], false)?, Author::new(&teacher, &teacher));
+    vqa_annotate::generate(
+        &material,
+        out.join("questions.jsonl"),
+        Some(author),
+        &writing,
+        &mut |_| {},
+    )?;
+    let mut training = read("questions.jsonl")?;
+    let test = Dataset::from_samples("held out", training.split_off(training.len() * 3 / 4));
+    vlm_train::teach(
+        &training,
+        out.join("taught.jsonl"),
+        &teacher,
+        &TeachOptions::default(),
+        &mut |_| {},
+    )?;
+
+    let mut options = TrainOptions::new(STUDENT);
+    (options.config, options.load) = (Config::preset("roadmind")?, load.clone());
+    vlm_train::train(&read("taught.jsonl")?, out.join("adapter"), &options, &mut |_| {})?;
+
+    load.adapter = Some(Adapter::open(out.join("adapter"))?);
+    let run = Run::predict(
+        out.join("run"),
+        &test,
+        &LocalVlm::load(STUDENT, &load)?,
+        &RunOptions::default(),
+        &mut |_| {},
+    )?;
+    print!("{}", run.report(&ReportOptions::default(), &mut |_| {})?);
+    Ok(())
+}

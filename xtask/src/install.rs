@@ -1,0 +1,86 @@
+//! Uses the crates as another project does, outside the workspace: from git, and from `cargo package`.
+
+use std::path::Path;
+
+use anyhow::Context;
+use xshell::{Shell, cmd};
+
+const LIBRARIES: [&str; 6] =
+    ["adcot-loss", "caf-attention", "datasets", "kg-rag", "vlm-core", "vqa-metrics"];
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
+    let (root, scratch) = (shell.current_dir(), shell.create_temp_dir()?);
+    let (url, packages) = (format!("file://{}", root.display()), scratch.path().join("packages"));
+    let patches = unpack_packages(shell, &packages)?;
+    let _inside = shell.push_dir(scratch.path());
+    let _target = shell.push_env("CARGO_TARGET_DIR", root.join("target/install"));
+    // Nothing here is timed, and an optimised build takes several times as long.
+    let _quick = shell.push_env("CARGO_PROFILE_DEV_DEBUG", "false");
+    shell.copy_file(root.join("examples/assets/road.png"), "junction.jpg")?;
+
+    for name in LIBRARIES {
+        let readme = shell.read_file(root.join("crates").join(name).join("README.md"))?;
+        let (manifest, program) = (block(&readme, "toml")?, block(&readme, "rust")?);
+        let sources = [
+            manifest.replace("URL", &url),
+            manifest.replace(r#"git = "URL""#, &format!("version = {VERSION:?}")) + &patches,
+        ];
+        for source in sources {
+            shell.write_file(
+                "user/Cargo.toml",
+                format!("[package]\nname = \"user\"\nedition = \"2024\"\n[workspace]\n{source}"),
+            )?;
+            shell.write_file("user/src/main.rs", program)?;
+            shell.remove_path("user/Cargo.lock")?;
+            cmd!(shell, "cargo run --quiet --manifest-path user/Cargo.toml").run()?;
+        }
+    }
+
+    shell.write_file("patches.toml", patches)?;
+    let (assets, from_package) =
+        (root.join("examples/assets"), packages.join(format!("roadvqa-{VERSION}")));
+    let installs = [
+        cmd!(
+            shell,
+            "cargo install --quiet --debug --force --root installed --locked --git {url} roadvqa"
+        ),
+        cmd!(
+            shell,
+            "cargo install --quiet --debug --force --root installed --config patches.toml --path {from_package}"
+        ),
+    ];
+    for install in installs {
+        install.run()?;
+        cmd!(shell, "installed/bin/roadvqa ask --image {assets}/road.png --docs {assets}/rules 'May I overtake here?'").run()?;
+    }
+    Ok(())
+}
+
+/// Gives the manifest's section that puts the packages in the registry's place.
+fn unpack_packages(shell: &Shell, folder: &Path) -> anyhow::Result<String> {
+    cmd!(shell, "cargo package --quiet --locked --workspace --no-verify --exclude-lockfile")
+        .run()?;
+    shell.create_dir(folder)?;
+    let mut patches = String::from("[patch.crates-io]\n");
+    for file in shell.read_dir("target/package")? {
+        if let Some(name) = file
+            .file_name()
+            .and_then(|name| name.to_str()?.strip_suffix(&format!("-{VERSION}.crate")))
+        {
+            cmd!(shell, "tar --extract --file {file} --directory {folder}").quiet().run()?;
+            patches +=
+                &format!("{name} = {{ path = {:?} }}\n", folder.join(format!("{name}-{VERSION}")));
+        }
+    }
+    Ok(patches)
+}
+
+/// The first block of code in this language.
+fn block<'a>(readme: &'a str, language: &str) -> anyhow::Result<&'a str> {
+    readme
+        .split("```")
+        .find_map(|block| block.strip_prefix(language)?.split_once('\n'))
+        .map(|(_, code)| code)
+        .context("a README lacks its example")
+}
