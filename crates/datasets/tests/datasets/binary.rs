@@ -1,6 +1,8 @@
 //! Files that `reference/dataset_fixtures.py` wrote with pyarrow, openpyxl and Pillow.
 
 use datasets::Region;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 
 use crate::*;
 
@@ -79,4 +81,21 @@ fn regions_are_outlined_as_pillow_outlines_them() {
         Region::from(region).outline(&mut rgb, expected.width());
     }
     assert_eq!(rgb, *expected);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_file_is_read_to_an_end_or_refused_by_name(
+        name in prop::sample::select(&["lingoqa.parquet", "quiz.xlsx"][..]),
+        changes in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),
+    ) {
+        let (folder, mut bytes) = (Folder::new(), fs::read(fixture(name)).unwrap());
+        changes.into_iter().for_each(|(place, byte)| *place.get_mut(&mut bytes) = byte);
+        match datasets::open(folder.write(name, bytes), &ReadOptions::default()) {
+            Ok(samples) => prop_assert!(samples.take(100).count() < 100),
+            Err(error) => prop_assert!(error.to_string().contains(name), "{}", error),
+        }
+    }
 }

@@ -2,6 +2,8 @@ use std::io::{Cursor, Write};
 use std::process::Command;
 
 use kg_rag::{Index, Mode};
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use vlm_api::Passage;
 
 use crate::fakes::{Folder, RULES, add, names, search, search_by, texts};
@@ -198,4 +200,36 @@ fn encrypted_damaged_textless_and_oversized_files_are_named_and_the_rest_go_on()
         assert!(message.contains(name) && message.contains(cause), "{message}");
     }
     assert_eq!(names(&index), ["rules.md"]);
+}
+
+fn jumble(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
+    prop::collection::vec(prop::sample::select(pieces), 0..30).prop_map(|pieces| pieces.concat())
+}
+
+fn is_read_or_refused_by_name(name: &str, bytes: impl AsRef<[u8]>) -> bool {
+    let folder = Folder::with(&[]);
+    folder.write(name, bytes);
+    kg_rag::paragraphs(folder.docs().join(name))
+        .map_or_else(|error| error.to_string().contains(name), |_| true)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_jumble_of_html_is_read(page in jumble(&[
+        "<h1>", "</h1>", "<p>", "<ul>", "<ol start=-1>", "<li>", "</ul>", "<table>", "<tr>", "<th>", "<td colspan=99999999>",
+        "</table>", "<nav>", "<main>", "<figure>", "<figcaption>", "<img src=a.png alt=é>", "<img src=data:,>", "<br>", "<", "&#0;", "é停 ", "Wet. ",
+    ])) {
+        prop_assert!(is_read_or_refused_by_name("a.html", page));
+    }
+
+    #[test]
+    fn any_jumble_of_words_markup_is_read(body in jumble(&[
+        "<w:p>", "</w:p>", "<w:r><w:t>é停 Wet.</w:t></w:r>", "<w:p><w:r><w:t>Dry</w:t></w:r></w:p>", "<w:tbl>", "</w:tbl>", "<w:tr>",
+        "</w:tr>", "<w:tc>", "</w:tc>", "<w:b/>", "<w:br/>", "<w:tab/>", "<w:pStyle w:val='Heading9'/>", "<w:outlineLvl w:val='255'/>",
+        "<w:numPr><w:ilvl w:val='18446744073709551615'/><w:numId w:val='1'/></w:numPr>", "<a:blip r:embed='none'/>", "&#0;",
+    ])) {
+        prop_assert!(is_read_or_refused_by_name("a.docx", zipped(&[("word/document.xml", body.as_bytes())])));
+    }
 }

@@ -1,6 +1,7 @@
 //! The inner loop of every product: a tile of sums held in registers while depth streams past.
 #![allow(unsafe_code)]
 
+use std::hint::black_box;
 use std::marker::PhantomData;
 
 use ndarray::{ArrayView2, ArrayViewMut2};
@@ -247,44 +248,66 @@ impl<'a, A: Arithmetic> Product<'a, A> {
         }
 
         let width = VECTORS * S::F32_LANES;
-        if self.out_strides[1] != 1 {
-            let spilled = sums;
+        if self.out_strides[1] != 1 || column + width > self.columns {
+            // Only a copy may have an address. Otherwise the loop above stores every sum at every step.
+            let spilled = black_box(sums);
             // SAFETY: passed on from the caller.
-            unsafe {
-                self.store_one_by_one(
-                    bytemuck::cast_slice(spilled.as_flattened()),
-                    width,
-                    row,
-                    column,
-                )
-            };
+            unsafe { self.store_edge(simd, spilled.as_flattened(), VECTORS, row, column) };
             return width;
         }
-        let last_lanes = self.columns - column - (VECTORS - 1) * S::F32_LANES;
         for r in 0..ROWS {
             for vector in 0..VECTORS {
-                let sum = sums[r][vector];
-                // SAFETY: the vector starts inside a contiguous row, and only the last can run past its end.
+                // SAFETY: the vector lies inside a contiguous row.
                 unsafe {
                     let out = self.out.offset((row + r) as isize * self.out_strides[0]).add(column);
-                    let out = out.cast::<S::f32s>().add(vector);
-                    if vector + 1 == VECTORS && last_lanes < S::F32_LANES {
-                        let out = std::slice::from_raw_parts_mut(out.cast(), last_lanes);
-                        let old = if self.add {
-                            simd.partial_load_f32s(out)
-                        } else {
-                            simd.splat_f32s(0.0)
-                        };
-                        simd.partial_store_f32s(out, simd.add_f32s(old, sum));
-                    } else if self.add {
-                        out.write_unaligned(simd.add_f32s(out.read_unaligned(), sum));
+                    let (out, sum) = (out.cast::<S::f32s>().add(vector), sums[r][vector]);
+                    out.write_unaligned(if self.add {
+                        simd.add_f32s(out.read_unaligned(), sum)
                     } else {
-                        out.write_unaligned(sum);
-                    }
+                        sum
+                    });
                 }
             }
         }
         width
+    }
+
+    /// Stores a tile that runs past the output's last column, or whose rows are not contiguous.
+    ///
+    /// # Safety
+    /// As for [`tile`](Self::tile).
+    #[inline(always)]
+    unsafe fn store_edge<S: Simd>(
+        &self,
+        simd: S,
+        tile: &[S::f32s],
+        vectors: usize,
+        row: usize,
+        column: usize,
+    ) {
+        if self.out_strides[1] != 1 {
+            // SAFETY: passed on from the caller.
+            return unsafe {
+                self.store_one_by_one(
+                    bytemuck::cast_slice(tile),
+                    vectors * S::F32_LANES,
+                    row,
+                    column,
+                )
+            };
+        }
+        for (row, sums) in (row..).zip(tile.chunks_exact(vectors)) {
+            // SAFETY: this is the rest of one of the output's rows, which is borrowed exclusively.
+            let rest = unsafe {
+                let start = self.out.offset(row as isize * self.out_strides[0]).add(column);
+                std::slice::from_raw_parts_mut(start, self.columns - column)
+            };
+            for (out, &sum) in rest.chunks_mut(S::F32_LANES).zip(sums) {
+                let sum =
+                    if self.add { simd.add_f32s(simd.partial_load_f32s(out), sum) } else { sum };
+                simd.partial_store_f32s(out, sum);
+            }
+        }
     }
 
     /// Stores the part of a tile that lies inside the output.

@@ -76,6 +76,8 @@ impl<R: CubeRuntime> Linear<R> {
             let out = whole.columns(columns.clone());
             let [bias, residual] = [self.bias.as_ref(), residual]
                 .map(|addend| addend.map(|addend| addend.columns(columns.clone()).arg()));
+            // cubecl's cache on disk tells kernels apart by a hash that is the same for a lone bias and a lone residual.
+            let has_bias = bias.is_some();
             if rows <= STREAMING_ROWS {
                 let (count, dim) = out.cubes((rows * columns.len()).div_ceil(UNITS / TEAM));
                 let vector = if depth.is_multiple_of(4) { 4 } else { 1 };
@@ -90,6 +92,7 @@ impl<R: CubeRuntime> Linear<R> {
                     residual.into(),
                     out.arg(),
                     function,
+                    has_bias,
                     weight.dtype().into(),
                 );
                 continue;
@@ -105,6 +108,7 @@ impl<R: CubeRuntime> Linear<R> {
                     residual.into(),
                     out.arg(),
                     function,
+                    has_bias,
                 );
             }
         }
@@ -121,6 +125,7 @@ fn stream_weights<W: Float, N: Size>(
     residual: &ComptimeOption<Tensor<f32>>,
     out: &mut Tensor<f32>,
     #[comptime] function: Function,
+    #[comptime] _has_bias: bool,
     #[define(W)] _type: StorageType,
 ) {
     let (unit, length) = (UNIT_POS as usize, weight.vector_size());
@@ -157,6 +162,7 @@ fn finish_all(
     residual: &ComptimeOption<Tensor<f32>>,
     out: &mut Tensor<f32>,
     #[comptime] function: Function,
+    #[comptime] _has_bias: bool,
 ) {
     if ABSOLUTE_POS < element_count::<f32>(out) {
         let (_, row, column) = coordinates::<f32>(out, ABSOLUTE_POS);

@@ -161,7 +161,7 @@ pub(super) fn activate(x: f32, #[comptime] function: Function) -> f32 {
     } else if comptime![function.0 == Some(Activation::GeluTanh)] {
         value = times_sigmoid(x, x * (x * x * 0.044715f32 + 1.0f32) * TANH_SLOPE);
     } else if comptime![function.0 == Some(Activation::Gelu)] {
-        value = x * ((x * FRAC_1_SQRT_2).erf() + 1.0f32) * 0.5f32;
+        value = x * (Erf::erf(x * FRAC_1_SQRT_2) + 1.0f32) * 0.5f32;
     }
     value
 }

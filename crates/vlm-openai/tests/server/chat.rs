@@ -2,6 +2,8 @@ use std::ops::ControlFlow;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use vlm_api::{Finish, GenerateOptions, Image, Prompt, Vlm};
 
@@ -164,4 +166,23 @@ fn a_lone_model_needs_no_name() {
     let two = listing(json!([{"id": "a"}, {"id": "b"}]));
     assert_fails_with(server(&two).only_model(), "name one: a, b");
     assert_eq!(server(&Mock::new(|_| response(404, "", ""))).only_model().unwrap(), "default");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn any_stream_gives_an_error_or_the_text_that_was_passed_on(lines in prop::collection::vec(prop::sample::select(&[
+        r#"data: {"choices": [{"delta": {"content": "é"}}]}"#,
+        r#"data: {"choices": [{"delta": {"content": " "}, "logprobs": {"content": [{"token": "", "logprob": null}]}}]}"#,
+        r#"data: {"choices": [{"finish_reason": "stop"}]}"#,
+        r#"data: {"choices": [{"delta": {"content": "x"}, "finish_reason": "length"}], "usage": {}}"#,
+        r#"data: {"error": null}"#, "data: {", "data:", "data: [DONE]", "event: ping", ":", "",
+    ][..]), 0..6)) {
+        let mock = Mock::new(move |_| events(&lines));
+        if let (Ok(answer), pieces) = stream(&model(&mock)) {
+            let streamed = pieces.concat();
+            prop_assert_eq!(answer.text.trim(), streamed.trim());
+        }
+    }
 }

@@ -1,5 +1,7 @@
 use std::fs;
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use vqa_metrics::{Error, Item, read_coco, read_items};
 
 const LINE: &str = r#"{"id": "q1", "candidate": "Arrêt", "references": ["Stop"], "other": 1}"#;
@@ -68,4 +70,15 @@ fn coco_results_take_all_their_images_captions() {
     assert_refused(two(1, 1), &["results.json, line 3", "repeated from line 2"]);
     assert_refused(two(1, 9), &["results.json, line 3", "item 9", "no references"]);
     assert_refused(coco("[]", "{}"), &["captions.json", "`annotations`"]);
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_damaged_line_gives_one_item_or_an_error(place: prop::sample::Index, byte: u8) {
+        let mut bytes = LINE.as_bytes().to_vec();
+        *place.get_mut(&mut bytes) = byte;
+        prop_assert!(read(bytes).map_or(true, |items| items.len() == 1));
+    }
 }
