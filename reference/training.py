@@ -73,7 +73,8 @@ def train(family: str, model: Any) -> tuple[list[float], dict[str, torch.Tensor]
     for step in range(STEPS):
         batch = samples[step * BATCH % len(samples) :][:BATCH]
         counts = [int((inputs["labels"] != -100).sum()) for inputs in batch]
-        loss = sum(model(**inputs).loss * count for inputs, count in zip(batch, counts, strict=True)) / sum(counts)
+        sums = [model(**inputs).loss * count for inputs, count in zip(batch, counts, strict=True)]
+        loss = torch.stack(sums).sum() / sum(counts)
         optimiser.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(named.values(), 1.0)
@@ -121,7 +122,11 @@ def check(roadvqa: str) -> None:
             data = ["--dataset", str(FIXTURES / "samples.jsonl"), "--config", str(config)]
             subprocess.run([roadvqa, "train", *flags, *data, "--out", str(adapter)], check=True, capture_output=True)
             subprocess.run([roadvqa, "merge", "--adapter", str(adapter), "--out", str(merged)], check=True)
-            models = [load(MODELS / family), peft.PeftModel.from_pretrained(load(MODELS / family), adapter), load(merged)]
+            models = [
+                load(MODELS / family),
+                peft.PeftModel.from_pretrained(load(MODELS / family), adapter),
+                load(merged),
+            ]
             with torch.no_grad():
                 base, adapted, folded = (model(**encode(family, SAMPLES[0])).logits for model in models)
             moved, apart = (adapted - base).abs().max(), (adapted - folded).abs().max()

@@ -17,22 +17,26 @@ from typing import Any
 from llama_setup import HOME, LONGEST_EDGE, PROGRAMS, TYPES, build, convert
 from PIL import Image
 
-CONTEXT = {"low": 512, "medium": 1024, "high": 1536}
-PICTURES, ANSWER_TOKENS = 8, 16
+CONTEXT = {"medium": 512, "high": 1536}
+PICTURES, ANSWER_TOKENS = 3, 16
 QUESTIONS = ["What is ahead?", "What is the weather like?", "What colour is the sky?", "Describe the road."]
 
 
 @contextmanager
-def serve(model: str, precision: str, detail: str, threads: int, slots: int = 1) -> Iterator[tuple[str, int]]:
+def serve(
+    model: str, precision: str, detail: str, threads: int, slots: int = 1, flash: str = "off"
+) -> Iterator[tuple[str, int]]:
     """The server's address and its process id."""
     build()
     decoder, vision = convert(model, precision, detail)
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     settings = {"port": port, "threads": threads, "parallel": slots, "ctx-size": slots * CONTEXT[detail]}
-    settings |= {"model": decoder, "mmproj": vision, "host": "127.0.0.1", "cache-ram": 0}
+    settings |= {"model": decoder, "mmproj": vision, "host": "127.0.0.1", "cache-ram": 0, "flash-attn": flash}
     flags = [str(word) for name, value in settings.items() for word in (f"--{name}", value)]
-    process = subprocess.Popen([PROGRAMS / "llama-server", *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [PROGRAMS / "llama-server", *flags], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     try:
         while not is_ready(url := f"http://127.0.0.1:{port}"):
             assert process.poll() is None, "llama-server stopped"
@@ -50,10 +54,12 @@ def is_ready(url: str) -> bool:
         return False
 
 
-def ask(url: str, picture: Path, question: str, tokens: int, slot: int = 0) -> dict[str, Any]:
+def ask(url: str, picture: Path | None, question: str, tokens: int, slot: int = 0) -> dict[str, Any]:
     started = time.perf_counter()
-    data = "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
-    content = [{"type": "image_url", "image_url": {"url": data}}, {"type": "text", "text": question}]
+    content: list[dict[str, Any]] = [{"type": "text", "text": question}]
+    if picture:
+        data = "data:image/png;base64," + base64.b64encode(picture.read_bytes()).decode()
+        content.insert(0, {"type": "image_url", "image_url": {"url": data}})
     body = {"messages": [{"role": "user", "content": content}], "max_tokens": tokens, "temperature": 0, "id_slot": slot}
     request = urllib.request.Request(f"{url}/v1/chat/completions", json.dumps(body).encode())
     reply = json.load(urllib.request.urlopen(request))
@@ -67,10 +73,10 @@ def ask(url: str, picture: Path, question: str, tokens: int, slot: int = 0) -> d
 def write_questions(picture: Path) -> tuple[Path, list[Path]]:
     """A dataset over crops of the picture, which differ so that none is served from a cache."""
     (folder := HOME / "questions").mkdir(parents=True, exist_ok=True)
-    image, crops = Image.open(picture).convert("RGB"), [folder / f"{number}.png" for number in range(PICTURES + 1)]
+    image, crops = Image.open(picture).convert("RGB"), [folder / f"{number}.png" for number in range(PICTURES)]
     for number, crop in enumerate(crops):
         image.crop((number + 1, 0, image.width, image.height)).save(crop)
-    samples = [{"question": text, "images": [crop.name], "answers": ["-"]} for crop in crops[1:] for text in QUESTIONS]
+    samples = [{"question": text, "images": [crop.name], "answers": ["-"]} for crop in crops for text in QUESTIONS]
     (dataset := folder / "questions.jsonl").write_text("".join(json.dumps(sample) + "\n" for sample in samples))
     return dataset, crops
 
@@ -84,13 +90,14 @@ def main() -> None:
     parser.add_argument("--precision", choices=TYPES, required=True)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--max-tokens", type=int, default=ANSWER_TOKENS)
+    parser.add_argument("--flash", choices=["on", "off"], default="off", help="off is faster, and on takes less memory")
     args = parser.parse_args()
-    dataset, (warm_up, *crops) = write_questions(args.image)
+    dataset, crops = write_questions(args.image)
 
-    # A picture's questions follow one another in one slot, whose cache then holds the picture. The slots run as a batch.
+    # A picture's questions follow one another in one slot, whose cache then holds it. The slots run as a batch.
     slots = 1 if args.question else PICTURES
-    with serve(args.model, args.precision, args.detail, args.threads, slots) as (url, pid):
-        ask(url, warm_up, "Ready?", 2)
+    with serve(args.model, args.precision, args.detail, args.threads, slots, args.flash) as (url, pid):
+        ask(url, None, "Ready?", 2)
         if args.question:
             result = ask(url, args.image, args.question, args.max_tokens)
             peak = Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]
@@ -98,7 +105,10 @@ def main() -> None:
         else:
             started = time.perf_counter()
             with ThreadPoolExecutor(slots) as pool:
-                each = pool.map(lambda slot: [ask(url, crops[slot], text, args.max_tokens, slot) for text in QUESTIONS], range(slots))
+                each = pool.map(
+                    lambda slot: [ask(url, crops[slot], text, args.max_tokens, slot) for text in QUESTIONS],
+                    range(slots),
+                )
                 count = sum(map(len, each))
             result = {"dataset": str(dataset), "questions": count, "seconds": time.perf_counter() - started}
     print(json.dumps(result))

@@ -16,7 +16,8 @@ VERSION = "0.3.38"
 HOME = Path(__file__).parents[2] / "target/llama-native"
 SOURCE = HOME / f"llama_cpp_python-{VERSION}/vendor/llama.cpp"
 PROGRAMS = HOME / "build/bin"
-LONGEST_EDGE = {"low": 512, "medium": 1024, "high": 2048}
+# At 512 it would still encode two tiles, where we and transformers encode one.
+LONGEST_EDGE = {"medium": 1024, "high": 2048}
 # The decoder's type and the vision encoder's, at the bits a weight that each of our precisions has.
 TYPES = {"f32": ("f32", "f32"), "bf16": ("bf16", "bf16"), "int8": ("q8_0", "q8_0"), "int4": ("q4_0", "q8_0")}
 

@@ -23,7 +23,10 @@ def prepare(args: argparse.Namespace) -> None:
     sample = {"question": QUESTION, "images": [str(args.image.resolve())], "options": OPTIONS, "answers": ["B"]}
     (args.folder / "samples.jsonl").write_text((json.dumps(sample) + "\n") * args.batch * args.steps)
 
-    processor, model = AutoProcessor.from_pretrained(args.model), AutoModelForImageTextToText.from_pretrained(args.model)
+    processor, model = (
+        AutoProcessor.from_pretrained(args.model),
+        AutoModelForImageTextToText.from_pretrained(args.model),
+    )
     listing = "".join(f"{letter}. {option}\n" for letter, option in zip("ABCD", OPTIONS, strict=True))
     content = [{"type": "image"}, {"type": "text", "text": f"{QUESTION}\nChoices:\n{listing}Answer with the letter."}]
     prompt = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)

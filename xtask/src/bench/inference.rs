@@ -3,7 +3,7 @@
 //! We start a new process for each run. transformers is warmed up first, and is tried at both
 //! precisions; each measure is compared at the one at which transformers does better.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use serde::Deserialize;
@@ -29,8 +29,8 @@ pub(super) struct Args {
     /// The checkpoints to run
     #[arg(long = "model", default_values = ["HuggingFaceTB/SmolVLM-256M-Instruct", "HuggingFaceTB/SmolVLM-500M-Instruct"])]
     models: Vec<String>,
-    /// The levels of detail to run
-    #[arg(long = "detail", default_values = ["low", "high"], value_parser = ["low", "medium", "high"])]
+    /// The levels of detail to run [default: low and high beside transformers, medium beside llama.cpp]
+    #[arg(long = "detail", value_parser = ["low", "medium", "high"])]
     details: Vec<String>,
     /// The precisions to try [default: bf16 and f32 beside transformers, int8 and int4 beside llama.cpp]
     #[arg(long = "precision", value_parser = ["bf16", "f32", "int8", "int4"])]
@@ -86,6 +86,10 @@ fn tokens_a_second(runs: &[Run]) -> f64 {
     median(runs.iter().map(Run::tokens_a_second))
 }
 
+fn given_or<'a>(given: &'a [String], defaults: &[&'a str]) -> Vec<&'a str> {
+    if given.is_empty() { defaults.into() } else { given.iter().map(String::as_str).collect() }
+}
+
 impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
         let (roadvqa, mut comparisons) = (build(shell, "roadvqa")?, Vec::new());
@@ -95,14 +99,19 @@ impl Args {
             );
         }
         if self.peers.iter().any(|peer| peer != PEER) && self.video.is_none() {
-            let (python, image, threads) =
-                (&python::with(shell, "llama")?, &self.file()?, &self.threads()?);
-            for (model, detail) in self
-                .models
-                .iter()
-                .flat_map(|model| self.details.iter().map(move |detail| (model, detail)))
-            {
-                for precision in self.precisions_or(["int8", "int4"]) {
+            comparisons.extend(self.beside_llama_cpp(shell, &roadvqa)?);
+        }
+        Ok(comparisons)
+    }
+
+    fn beside_llama_cpp(&self, shell: &Shell, roadvqa: &Path) -> anyhow::Result<Vec<Comparison>> {
+        let (python, image, threads) =
+            (&python::with(shell, "llama")?, &self.file()?, &self.threads()?);
+        let mut comparisons = Vec::new();
+        for model in &self.models {
+            for detail in given_or(&self.details, &["medium"]) {
+                ensure!(detail != "low", "llama.cpp cannot be held to one tile");
+                for precision in given_or(&self.precisions, &["int8", "int4"]) {
                     let flags = [
                         "--model",
                         model,
@@ -113,26 +122,14 @@ impl Args {
                         "--threads",
                         threads,
                     ];
-                    let case = Case {
-                        roadvqa: &roadvqa,
-                        python,
-                        image,
-                        name: format!("{}, {detail}, {precision}", short(model)),
-                        flags,
-                    };
-                    comparisons.extend(case.compare(shell, self.runs, detail == "low")?);
+                    let name = format!("{}, {detail}, {precision}", short(model));
+                    comparisons.extend(
+                        Case { roadvqa, python, image, name, flags }.compare(shell, self.runs)?,
+                    );
                 }
             }
         }
         Ok(comparisons)
-    }
-
-    fn precisions_or(&self, defaults: [&'static str; 2]) -> Vec<&str> {
-        if self.precisions.is_empty() {
-            defaults.into()
-        } else {
-            self.precisions.iter().map(String::as_str).collect()
-        }
     }
 
     fn file(&self) -> std::io::Result<PathBuf> {
@@ -156,9 +153,8 @@ impl Args {
     ) -> anyhow::Result<Vec<Comparison>> {
         let mut comparisons = Vec::new();
         for model in &self.models {
-            for detail in &self.details {
-                let floats = self
-                    .precisions_or(["bf16", "f32"])
+            for detail in given_or(&self.details, &["low", "high"]) {
+                let floats = given_or(&self.precisions, &["bf16", "f32"])
                     .into_iter()
                     .filter(|precision| !precision.starts_with("int"));
                 let tries =

@@ -38,12 +38,7 @@ struct Questions {
 }
 
 impl Case<'_> {
-    pub(super) fn compare(
-        &self,
-        shell: &Shell,
-        runs: u8,
-        with_throughput: bool,
-    ) -> anyhow::Result<Vec<Comparison>> {
+    pub(super) fn compare(&self, shell: &Shell, runs: u8) -> anyhow::Result<Vec<Comparison>> {
         let Self { roadvqa, python, image, name, flags } = self;
         let ask = || {
             measure::<Run>(cmd!(
@@ -62,6 +57,8 @@ impl Case<'_> {
 
         let [mut first_token, mut decode, mut memory, mut throughput] =
             [(); 4].map(|()| Samples::default());
+        let leanest = measure::<PeerRun>(peer(TOKENS).args(["--flash=on", QUESTION]))?.output;
+        let mut load = 0.0;
         for _ in 0..runs {
             let (theirs, ours) = (measure::<PeerRun>(peer(TOKENS).arg(QUESTION))?.output, ask()?);
             // The two write the markup around tiles a little differently. A tile has 64 tokens.
@@ -72,29 +69,27 @@ impl Case<'_> {
             );
             first_token.push(ours.output.seconds.first_token, theirs.run.seconds.first_token);
             decode.push(ours.output.tokens_a_second(), theirs.run.tokens_a_second());
-            memory.push(ours.megabytes, theirs.megabytes);
-
-            if with_throughput {
-                let Questions { dataset, questions, seconds } =
-                    measure(peer(ANSWER_TOKENS))?.output;
-                let (scratch, started) = (shell.create_temp_dir()?, Instant::now());
-                let out = scratch.path();
-                cmd!(shell, "{roadvqa} eval {flags...} --max-tokens {ANSWER_TOKENS} --dataset {dataset} --out {out} --metrics exact_match").quiet().ignore_stdout().run()?;
-                // Loading is left out on both sides. Our time includes the report.
-                throughput.push(
-                    questions / (started.elapsed().as_secs_f64() - ours.output.seconds.load),
-                    questions / seconds,
-                );
-            }
+            memory.push(ours.megabytes, theirs.megabytes.min(leanest.megabytes));
+            load = ours.output.seconds.load;
         }
-        let mut comparisons = vec![
+
+        let Questions { dataset, questions, seconds } = measure(peer(ANSWER_TOKENS))?.output;
+        let (scratch, started) = (shell.create_temp_dir()?, Instant::now());
+        let out = scratch.path();
+        let evaluate = cmd!(shell, "{roadvqa} eval {flags...} --dataset {dataset} --out {out}");
+        evaluate
+            .args(["--max-tokens", ANSWER_TOKENS, "--metrics=exact_match"])
+            .quiet()
+            .ignore_stdout()
+            .run()?;
+        // Loading is left out on both sides. Our time includes the report.
+        throughput.push(questions / (started.elapsed().as_secs_f64() - load), questions / seconds);
+
+        Ok(vec![
             first_token.cost("first_token", name, PEER, "s"),
             decode.rate("decode", name, PEER, "tokens/s"),
             memory.cost("memory", name, PEER, "MB"),
-        ];
-        comparisons.extend(
-            with_throughput.then(|| throughput.rate("throughput", name, PEER, "questions/s")),
-        );
-        Ok(comparisons)
+            throughput.rate("throughput", name, PEER, "questions/s"),
+        ])
     }
 }
