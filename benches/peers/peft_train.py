@@ -43,7 +43,7 @@ def train(args: argparse.Namespace) -> None:
     model.model.vision_model = None
     peft.get_peft_model(model, peft.LoraConfig(r=16, lora_alpha=32, target_modules=TRAINED))
     trained = [value for value in model.parameters() if value.requires_grad]
-    optimiser = torch.optim.AdamW(trained, lr=5e-4, weight_decay=0.05, fused=True)
+    optimiser = torch.optim.AdamW(trained, lr=3e-4, weight_decay=0.05, fused=True)
 
     times = []
     for _ in range(args.steps):

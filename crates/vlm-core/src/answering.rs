@@ -14,6 +14,9 @@ use crate::front::Front;
 use crate::generation::{Next, Sampler, Sequence, TextStream, Tokenised, log_probabilities};
 use crate::network::RoadMind;
 
+/// A model that is twenty times likelier to start an option's text than any letter answers by text, as tuned ones do.
+const TEXT_MARGIN: f32 = 3.0;
+
 /// What [`LocalVlm`](crate::LocalVlm) offers, without the device's type.
 pub(crate) trait Local: Vlm {
     fn precision(&self) -> Precision;
@@ -61,6 +64,24 @@ impl<K: Kernels<Backend: CafBackend>> Answering<K> {
                 self.name
             )))
         }
+    }
+
+    /// Each option as the rest of a reply after `lead`, with the token that ends it; none if one cannot be.
+    fn spell_options(
+        &self,
+        options: &[String],
+        lead: &[u32],
+        prompt: &[u32],
+    ) -> Result<Vec<Vec<u32>>, Error> {
+        let (chat, mut texts) = (&self.front().chat, Vec::new());
+        for option in options {
+            let tokens = chat.encode(&format!(" {}", option.trim()))?;
+            match tokens.strip_prefix(lead).zip(chat.end_token(prompt)) {
+                Some((rest, end)) => texts.push([rest, &[end]].concat()),
+                None => return Ok(Vec::new()),
+            }
+        }
+        Ok(texts)
     }
 
     fn logprob(&self, logits: &[f32], token: u32, top: usize) -> TokenLogprob {
@@ -154,10 +175,19 @@ impl<K: Kernels<Backend: CafBackend>> Vlm for Answering<K> {
         }
         tokenised.tokens.extend(&spellings[0]);
 
-        let logits = self.read(&tokenised, 0)?.1;
-        let mut scores = OptionScores::from_logits(
-            &letters.iter().map(|&letter| logits[letter as usize]).collect::<Vec<_>>(),
-        );
+        let texts = self.spell_options(&prompt.options, &spellings[0], &tokenised.tokens)?;
+        let (mut sequence, logits) =
+            self.read(&tokenised, texts.iter().map(Vec::len).max().unwrap_or(0))?;
+        let of_letters: Vec<f32> = letters.iter().map(|&letter| logits[letter as usize]).collect();
+        let best_letter = of_letters.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let mut scores =
+            if texts.iter().any(|text| logits[text[0] as usize] > best_letter + TEXT_MARGIN) {
+                OptionScores::from_logits(&Vec::from_iter(
+                    texts.iter().map(|text| sequence.likelihood(&logits, text)),
+                ))
+            } else {
+                OptionScores::from_logits(&of_letters)
+            };
         (scores.tokens.prompt, scores.warnings) = (tokenised.tokens.len(), warnings);
         scores.seconds.first_token = started.elapsed().as_secs_f64();
         Ok(scores)

@@ -21,6 +21,8 @@ const MAX_FILE_BYTES: u64 = 1 << 20;
 pub struct Config {
     /// Which weights change.
     pub tuning: Tuning,
+    /// What is learned of a single choice.
+    pub choices: Choices,
     /// The passes over the samples.
     pub epochs: usize,
     /// The samples in a step, over all workers.
@@ -66,6 +68,17 @@ pub enum Tuning {
     Lora,
     /// Those layers themselves, and the decoder's norms, embeddings and head.
     Full,
+}
+
+/// The reply that is learned for a single choice. Several right options are always learned as letters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Choices {
+    /// The right option's text, which a small model learns from far fewer samples.
+    Text,
+    /// Its letter.
+    Letter,
 }
 
 /// Each layer gets `alpha / rank · B · A`.
@@ -149,9 +162,10 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             tuning: Tuning::Lora,
+            choices: Choices::Text,
             epochs: 3,
             batch_size: 4,
-            learning_rate: 5e-4,
+            learning_rate: 3e-4,
             warmup: 0.03,
             weight_decay: 0.05,
             max_gradient_norm: 1.0,
@@ -213,6 +227,7 @@ impl Config {
             "roadmind" => Ok(Self { fusion: caf, ..Self::default() }),
             "paper" => Ok(Self {
                 tuning: Tuning::Full,
+                choices: Choices::Letter,
                 epochs: 1,
                 batch_size: 4,
                 learning_rate: 1e-5,

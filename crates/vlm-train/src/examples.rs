@@ -9,7 +9,7 @@ use vlm_core::tuning::{Anatomy, Reader, Transcript, most_features, replaces_feat
 
 use crate::align::{Distribution, align};
 use crate::lesson::Lesson;
-use crate::{Alignment, Config, Error, Event, OnEvent};
+use crate::{Alignment, Choices, Config, Error, Event, OnEvent, choices};
 
 /// A sample, tokenised. Replies end with the end token, so that the model learns to stop.
 pub(crate) struct Example {
@@ -146,7 +146,8 @@ fn tokenise<'a, K: Kernels>(
     vocabulary: &dyn Fn() -> &'a HashMap<Vec<u8>, u32>,
 ) -> Result<Example, String> {
     let lesson = Lesson::of(sample)?.filter(|_| config.adcot.conclusive_answer);
-    let truth = right_reply(sample);
+    let by_text = choices::replies(sample).filter(|_| config.choices == Choices::Text);
+    let truth = right_reply(sample, by_text.as_deref());
     match (&truth, &lesson) {
         (None, None) => return Err("it has no answer".into()),
         (_, None) if !config.adcot.ground_truth => {
@@ -158,6 +159,12 @@ fn tokenise<'a, K: Kernels>(
         let images: Vec<_> = sample.images.iter().map(Picture::decode).collect::<Result<_, _>>()?;
         let transcribe = |sample: &Sample| reader.transcribe(&sample.prompt_with(images.clone())?);
         let teacher = lesson.map(|lesson| {
+            let replies = by_text.iter().flatten().map(|text| reader.reply(text));
+            if let Some(respelled) =
+                choices::respell(&lesson, &replies.collect::<Result<Vec<_>, _>>()?)
+            {
+                return Ok(respelled);
+            }
             let reply = reader.reply(lesson.answer.trim())?;
             let spelled: Vec<_> = reply.iter().map(|&token| (token, reader.bytes(token))).collect();
             Ok::<_, vlm_api::Error>((reply, align(&lesson, &spelled, vocabulary())))
@@ -182,7 +189,7 @@ fn tokenise<'a, K: Kernels>(
 }
 
 /// Letters come as option scoring expects them. Of several references, the commonest is learned.
-fn right_reply(sample: &Sample) -> Option<String> {
+fn right_reply(sample: &Sample, by_text: Option<&[String]>) -> Option<String> {
     let answers =
         || sample.answers.iter().map(|answer| answer.trim()).filter(|answer| !answer.is_empty());
     match sample.kind() {
@@ -191,7 +198,10 @@ fn right_reply(sample: &Sample) -> Option<String> {
             .max_by_key(|&answer| answers().filter(|&other| other == answer).count())
             .map(String::from),
         _ if sample.right_options().is_empty() => None,
-        _ => Some(format!("Answer: {}", sample.answers.join(", "))),
+        _ => Some(match by_text {
+            Some(replies) => replies[sample.right_options()[0]].clone(),
+            None => format!("Answer: {}", sample.answers.join(", ")),
+        }),
     }
 }
 

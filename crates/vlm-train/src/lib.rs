@@ -19,6 +19,7 @@
 //! ```
 
 mod align;
+mod choices;
 mod config;
 mod curves;
 mod error;
@@ -34,7 +35,7 @@ mod teach;
 mod train;
 mod workers;
 
-pub use config::{AdCot, Alignment, Config, Fusion, FusionMethod, Lora, Tuning};
+pub use config::{AdCot, Alignment, Choices, Config, Fusion, FusionMethod, Lora, Tuning};
 pub use error::Error;
 pub use event::{Event, OnEvent, Record};
 pub use teach::{Taught, TeachOptions, teach};

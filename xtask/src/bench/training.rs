@@ -61,7 +61,7 @@ impl Args {
         peer("prepare").ignore_stdout().run()?;
         shell.write_file(
             folder.join("config.toml"),
-            format!("epochs = 1\nbatch_size = {batch}\nvalidation = 0"),
+            format!("choices = 'letter'\nepochs = 1\nbatch_size = {batch}\nvalidation = 0"),
         )?;
 
         let (mut seconds, mut megabytes) = (Samples::default(), Samples::default());

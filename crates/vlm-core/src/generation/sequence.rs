@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use tensor_backend::Kernels;
 
-use super::Prefix;
+use super::{Prefix, log_probabilities};
 use crate::network::Network;
 use crate::nn::{DecoderState, Step};
 
@@ -58,6 +58,25 @@ impl<'a, K: Kernels> Sequence<'a, K> {
             });
         }
         self.ahead.pop_front().expect("the token has been read").1
+    }
+
+    /// The log-probability that the prompt, after which the logits are `first`, goes on with these tokens.
+    pub(crate) fn likelihood(&mut self, first: &[f32], tokens: &[u32]) -> f32 {
+        let (decoder, read) = (&self.network.decoder, &tokens[..tokens.len() - 1]);
+        let mut total = log_probabilities(first, tokens[0], 0).0;
+        if !read.is_empty() {
+            let memory = self.memory.take().expect("the decoder gave the state back");
+            let step =
+                Step { embeddings: decoder.embed(read), state: memory.state, wanted: read.len() };
+            let (mut state, next) = self.network.step(step, true);
+            for (next, &token) in next.iter().zip(&tokens[1..]) {
+                let Next::Logits(logits) = next else { unreachable!("the logits were wanted") };
+                total += log_probabilities(logits, token, 0).0;
+            }
+            decoder.rewind(&mut state, read.len());
+            self.memory = Some(Prefix { state, ..memory });
+        }
+        total
     }
 
     fn read_ahead(

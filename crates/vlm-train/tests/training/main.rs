@@ -58,7 +58,7 @@ impl Run {
     fn as_in_peft(family: &str) -> Self {
         let mut run = Self::new(
             family,
-            "epochs = 10\nbatch_size = 3\nlearning_rate = 3e-3\nwarmup = 0.1\nshuffle = false\nlora = { rank = 2, alpha = 3 }",
+            "choices = 'letter'\nepochs = 10\nbatch_size = 3\nlearning_rate = 3e-3\nwarmup = 0.1\nshuffle = false\nlora = { rank = 2, alpha = 3 }",
         );
         run.options.load.adapter = Some(Adapter::open(fixture(family)).unwrap());
         run

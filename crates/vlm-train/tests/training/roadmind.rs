@@ -136,3 +136,22 @@ fn the_conclusive_answer_alone_teaches_it_and_sigma_follows() {
         "Damp"
     );
 }
+
+#[test]
+fn a_choice_is_learned_as_its_text_and_then_scored_by_it_in_any_order() {
+    let mut run = Run::new(SMOLVLM, "tuning = 'full'\nepochs = 80\nlearning_rate = 0.01");
+    run.samples = told_by_the_picture();
+    for (sample, letter) in run.samples.iter_mut().zip(["A", "B"]) {
+        (sample.options, sample.answers) =
+            (vec!["Wet".into(), "Wet and icy".into()], vec![letter.into()]);
+    }
+    run.train();
+    for (index, sample) in run.samples.iter().enumerate() {
+        let (model, mut prompt) = (run.tuned(), sample.prompt().unwrap());
+        let reply = model.generate(&prompt, &GenerateOptions::default()).unwrap().text;
+        assert_eq!(reply, format!("Answer: {}", sample.options[index]));
+        assert_eq!(model.score_options(&prompt).unwrap().best(), Some(index));
+        prompt.options.reverse();
+        assert_eq!(model.score_options(&prompt).unwrap().best(), Some(1 - index));
+    }
+}
