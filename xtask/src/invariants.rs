@@ -48,7 +48,8 @@ pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
         ensure!(shell.path_exists(format!("crates/{name}/README.md")), "{name} has no README");
     }
 
-    for file in cmd!(shell, "git ls-files crates/*/src/*.rs").read()?.lines() {
+    let files = cmd!(shell, "git ls-files crates/*/src/*.rs").read()?;
+    for file in files.lines().filter(|file| !file.contains(UNLISTED)) {
         let source = shell.read_file(file)?;
         let code = source
             .split("#[cfg(test)]")
