@@ -12,9 +12,16 @@ use crate::Precision;
 /// Keeps compiled kernels in `folder`, for later processes. It does nothing once a GPU is in use, or
 /// if a `cubecl.toml` names a cache.
 pub fn cache_kernels_in(folder: PathBuf) {
+    configure(Some(folder));
+}
+
+/// Only the first call has any effect.
+fn configure(cache: Option<PathBuf>) {
     CubeClRuntimeConfig::storage().lock().get_or_insert_with(|| {
         let mut config = CubeClRuntimeConfig::from_current_dir().override_from_env();
-        if std::fs::create_dir_all(&folder).is_ok() {
+        // Our tensors pass between threads. With a stream for each, cubecl can hand out memory that another still reads.
+        config.streaming.max_streams = 1;
+        if let Some(folder) = cache.filter(|folder| std::fs::create_dir_all(folder).is_ok()) {
             config.compilation.cache.get_or_insert(CacheConfig::File(folder));
         }
         Arc::new(config)
@@ -28,6 +35,7 @@ pub fn on_cuda(
     precision: Precision,
 ) -> Result<Gpu<cubecl::cuda::CudaRuntime>, NoGpu> {
     find_cuda()?;
+    configure(None);
     let cards = cudarc::driver::CudaContext::device_count().unwrap_or(0) as usize;
     if index >= cards {
         return Err(NoGpu {
@@ -47,6 +55,7 @@ pub fn on_wgpu(
     use burn::backend::wgpu::WgpuDevice;
 
     find_wgpu()?;
+    configure(None);
     if index == 0 {
         return Ok(Gpu::new(WgpuDevice::DefaultDevice, precision));
     }
