@@ -15,7 +15,7 @@ fn main() -> anyhow::Result<()> {
 
     // `Index::open_or_create` would keep the index in a file, and redo only what has changed.
     let mut index = Index::in_memory()?;
-    for problem in index.add([assets.join("rules")], &embedder, |_progress| {})?.failed {
+    for problem in index.add([assets.join("rules")], &embedder, &mut |_progress| {})?.failed {
         eprintln!("{problem}");
     }
     let model = CitedVlm::new(model, embedder, index, CiteOptions::default())?;

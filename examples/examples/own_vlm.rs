@@ -30,7 +30,11 @@ impl Vlm for Quoter {
 fn main() -> anyhow::Result<()> {
     let embedder = LocalEmbedder::load(LocalEmbedder::DEFAULT, &LoadOptions::default())?;
     let mut index = Index::in_memory()?;
-    index.add([concat!(env!("CARGO_MANIFEST_DIR"), "/assets/rules")], &embedder, |_progress| {})?;
+    index.add(
+        [concat!(env!("CARGO_MANIFEST_DIR"), "/assets/rules")],
+        &embedder,
+        &mut |_progress| {},
+    )?;
 
     let model = CitedVlm::new(Quoter, embedder, index, CiteOptions::default())?;
     let answer = model.generate(

@@ -16,7 +16,7 @@ fn main() -> anyhow::Result<()> {
 
     let embedder = LocalEmbedder::load(LocalEmbedder::DEFAULT, &LoadOptions::default())?;
     let mut index = Index::in_memory()?;
-    index.add([documents], &embedder, |_progress| {})?;
+    index.add([documents], &embedder, &mut |_progress| {})?;
 
     for &mode in Mode::ALL {
         let (mut options, started) = (SearchOptions::default(), Instant::now());

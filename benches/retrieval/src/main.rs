@@ -38,7 +38,7 @@ fn main() -> anyhow::Result<()> {
     let folder = PathBuf::from(std::env::args_os().nth(1).context("name the corpus's folder")?);
     let mut index = Index::open_or_create(folder.join("hashed.db"))?;
     let started = Instant::now();
-    index.add([folder.join("docs")], &HashedWords, |_| {})?;
+    index.add([folder.join("docs")], &HashedWords, &mut |_| {})?;
     let indexing = started.elapsed().as_secs_f64();
 
     let mut seconds = Vec::new();

@@ -28,7 +28,7 @@ const MAX_KEYWORDS: usize = 8;
 /// let extractor = kg_rag::Extractor::new(model, "extractions");
 /// let mut options = kg_rag::AddOptions::default();
 /// options.extractor = Some(&extractor);
-/// index.add_with(["rules"], embedder, &options, |_progress| {})?;
+/// index.add_with(["rules"], embedder, &options, &mut |_progress| {})?;
 /// # Ok(()) }
 /// ```
 pub struct Extractor<'a> {

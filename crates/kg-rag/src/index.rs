@@ -90,7 +90,7 @@ impl Index {
         &mut self,
         paths: impl IntoIterator<Item: AsRef<Path>>,
         embedder: &dyn Embedder,
-        on_progress: impl FnMut(Progress),
+        on_progress: &mut dyn FnMut(Progress),
     ) -> Result<Report, Error> {
         self.add_with(paths, embedder, &AddOptions::default(), on_progress)
     }
@@ -101,15 +101,13 @@ impl Index {
         paths: impl IntoIterator<Item: AsRef<Path>>,
         embedder: &dyn Embedder,
         options: &AddOptions,
-        mut on_progress: impl FnMut(Progress),
+        on_progress: &mut dyn FnMut(Progress),
     ) -> Result<Report, Error> {
         let mut listing = Listing::default();
         for path in paths {
             listing.extend(path.as_ref())?;
         }
-        self.with(|state| {
-            update::update(&state.store, listing, embedder, options, &mut on_progress)
-        })
+        self.with(|state| update::update(&state.store, listing, embedder, options, on_progress))
     }
 
     /// Removes documents, given by name or by the path of their file, and all that only they

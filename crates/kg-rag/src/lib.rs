@@ -20,7 +20,7 @@
 //! std::fs::write(folder.path().join("rules.md"), rules)?;
 //!
 //! let mut index = Index::in_memory()?;
-//! index.add([&folder], &embedder, |_progress| {})?;
+//! index.add([&folder], &embedder, &mut |_progress| {})?;
 //!
 //! let found = index.search(&Query::new("May I overtake?"), &embedder, &SearchOptions::default())?;
 //! let best = &found.passages[0];
@@ -52,6 +52,7 @@ pub use cite::{CiteOptions, CitedVlm};
 pub use error::{DocumentError, Error};
 pub use extractor::Extractor;
 pub use index::{Document, Index};
+#[doc(hidden)]
 pub use paragraphs::{Paragraph, paragraphs};
 pub use query::Query;
 pub use search::{Found, Mode, SearchOptions};

@@ -80,7 +80,7 @@ impl IndexingFlags {
         let mut options = AddOptions::default();
         (options.ocr_language, options.extractor) = (&self.ocr_language, extractor);
         let mut bar = None;
-        let report = index.add_with(paths, embedder, &options, |progress| {
+        let report = index.add_with(paths, embedder, &options, &mut |progress| {
             let bar =
                 bar.get_or_insert_with(|| output::progress_bar("", progress.total, "{percent}%"));
             let message = format!("Indexing {}", progress.document);

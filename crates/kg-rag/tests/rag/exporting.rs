@@ -106,7 +106,7 @@ fn a_model_adds_only_relations_that_the_text_holds_and_is_asked_once() {
     options.extractor = Some(&extractor);
     for mut index in [folder.indexed(), Index::in_memory().unwrap()] {
         let report =
-            index.add_with([folder.docs()], &BagOfWords::default(), &options, |_| {}).unwrap();
+            index.add_with([folder.docs()], &BagOfWords::default(), &options, &mut |_| {}).unwrap();
         assert!(
             report.warnings[0].contains("gave 1 relations that the text holds, and 2 other"),
             "{report:?}"

@@ -117,7 +117,7 @@ impl Folder {
 }
 
 pub(crate) fn add(index: &mut Index, path: &Path) -> Report {
-    index.add([path], &BagOfWords::default(), |_| {}).unwrap()
+    index.add([path], &BagOfWords::default(), &mut |_| {}).unwrap()
 }
 
 pub(crate) fn search(index: &Index, question: &str) -> Found {

@@ -37,7 +37,7 @@ fn another_embedder_is_refused_by_name() {
         (folder.indexed(), BagOfWords { name: Some("other"), ..BagOfWords::default() });
     let searching =
         index.search(&Query::new("fog"), &other, &SearchOptions::default()).unwrap_err();
-    for error in [searching, index.add([folder.docs()], &other, |_| {}).unwrap_err()] {
+    for error in [searching, index.add([folder.docs()], &other, &mut |_| {}).unwrap_err()] {
         assert!(error.to_string().contains("embedder bag-of-words, not other"), "{error}");
     }
 }

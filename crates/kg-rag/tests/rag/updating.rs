@@ -12,7 +12,8 @@ fn only_new_and_changed_files_are_indexed_and_deleted_ones_go() {
     let folder = Folder::with(&[("a.md", RULES), ("b.md", FERRIES), ("c.md", FERRIES)]);
     let mut index = folder.indexed();
     let embedder = BagOfWords::default();
-    let report = index.add([folder.docs()], &embedder, |_| panic!("there is no work")).unwrap();
+    let report =
+        index.add([folder.docs()], &embedder, &mut |_| panic!("there is no work")).unwrap();
     assert_eq!((report.unchanged.len(), embedder.embedded.load(Ordering::Relaxed)), (3, 0));
 
     folder.write("b.md", "Sound the horn at a ford.");
@@ -85,7 +86,7 @@ fn an_update_that_breaks_off_leaves_each_document_whole() {
     folder.write("a.md", FERRIES);
     folder.write("b.md", "Sound the horn at a ford.");
     let broken = BagOfWords { fails_on: Some("ford"), ..BagOfWords::default() };
-    assert!(matches!(index.add([folder.docs()], &broken, |_| {}), Err(Error::Model(_))));
+    assert!(matches!(index.add([folder.docs()], &broken, &mut |_| {}), Err(Error::Model(_))));
 
     let index = Index::open(folder.index_file()).unwrap();
     assert_eq!(index.check().unwrap(), ["b.md"]);
@@ -99,7 +100,8 @@ fn a_reader_sees_each_document_as_soon_as_it_is_written() {
     let mut writer = Index::open_or_create(folder.index_file()).unwrap();
     let reader = Index::open(folder.index_file()).unwrap();
     let mut seen = Vec::new();
-    let read = |_: kg_rag::Progress| seen.push(!search(&reader, "ferry deck").passages.is_empty());
+    let read =
+        &mut |_: kg_rag::Progress| seen.push(!search(&reader, "ferry deck").passages.is_empty());
     writer.add([folder.docs()], &BagOfWords::default(), read).unwrap();
     assert_eq!(seen, [false, true]);
 }

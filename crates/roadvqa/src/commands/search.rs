@@ -113,16 +113,12 @@ impl Args {
 }
 
 fn query_of(sample: &Sample) -> anyhow::Result<Query> {
-    let open = |picture: &Picture| match picture {
-        Picture::File(path) => Image::open(path),
-        Picture::Embedded(bytes) => Image::decode(bytes, "in the dataset"),
-    };
     let mut query = Query::new(sample.full_question());
     query.options = sample.options.clone();
     query.images = sample
         .images
         .iter()
-        .map(open)
+        .map(Picture::decode)
         .collect::<Result<_, _>>()
         .with_context(|| format!("sample {}", sample.id))?;
     let video = sample.video.as_ref().map(Video::open).transpose();
