@@ -159,6 +159,9 @@ impl Reply {
         {
             self.answer.finish = Finish::Length;
         }
+        if self.finish_reason.as_deref() == Some("content_filter") {
+            self.answer.warnings.push("the server's content filter cut the answer short".into());
+        }
         let seconds = &mut self.answer.seconds;
         seconds.decode = self.asked.elapsed().as_secs_f64() - seconds.first_token;
         Ok(self.answer)

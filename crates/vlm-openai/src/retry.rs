@@ -12,9 +12,9 @@ pub(crate) fn wait(cause: &Cause, attempts: u32, options: &ServerOptions) -> Opt
     }
     let asked = match *cause {
         Cause::Connection { .. } | Cause::Timeout => None,
-        Cause::Refused { status: 408 | 429 | 500 | 502..=504 | 529, retry_after, .. } => {
-            retry_after
-        }
+        Cause::Refused {
+            status: 408 | 409 | 429 | 500 | 502..=504 | 507.., retry_after, ..
+        } => retry_after,
         _ => return None,
     };
     match asked {
@@ -34,6 +34,10 @@ fn jitter() -> f64 {
 /// Reads `Retry-After`, which holds seconds or a date.
 pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let header = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    if let Some(milliseconds) = header("retry-after-ms").and_then(|value| value.parse::<f64>().ok())
+    {
+        return Duration::try_from_secs_f64(milliseconds / 1e3).ok();
+    }
     let value = header("retry-after")?;
     if let Ok(seconds) = value.parse() {
         return Duration::try_from_secs_f64(seconds).ok();

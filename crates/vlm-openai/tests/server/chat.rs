@@ -115,6 +115,13 @@ fn a_reply_without_an_answer_says_what_came_instead() {
 }
 
 #[test]
+fn an_answer_that_a_filter_cut_short_says_so() {
+    let reply = json!({"choices": [{"message": {"content": "You may"}, "finish_reason": "content_filter"}]});
+    let answer = generate(&model(&Mock::new(move |_| json_response(200, reply.clone())))).unwrap();
+    assert!(answer.warnings[0].contains("content filter"));
+}
+
+#[test]
 fn log_probabilities_come_best_first_and_no_more_than_asked() {
     let mock = with_logprobs(&[&[("Red", 0.5), ("Green", 0.25), ("Blue", 0.0)]]);
     let mut options = GenerateOptions::default();

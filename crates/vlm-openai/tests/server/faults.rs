@@ -21,6 +21,8 @@ fn failing_once(failure: String) -> Mock {
 fn faults_that_may_pass_are_retried() {
     for failure in [
         response(429, "", ""),
+        response(409, "", ""),
+        response(524, "", ""),
         response(503, "Retry-After: soon\r\n", "Loading model"),
         String::new(),
         response(200, "Content-Length: 99\r\n", "{\"choi"),
@@ -77,7 +79,7 @@ fn a_prompt_beyond_the_context_is_the_same_error_as_from_a_local_model() {
 fn retry_after_is_honoured_as_seconds_and_as_a_date() {
     let as_date =
         "Date: Sun, 06 Nov 1994 08:49:37 GMT\r\nRetry-After: Sun, 06 Nov 1994 08:49:38 GMT\r\n";
-    for headers in ["Retry-After: 1\r\n", as_date] {
+    for headers in ["Retry-After: 1\r\n", "Retry-After-Ms: 1000\r\n", as_date] {
         let mock = failing_once(response(429, headers, ""));
         let start = Instant::now();
         assert_eq!(generate(&model(&mock)).unwrap().text, "Yes");
