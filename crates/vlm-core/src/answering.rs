@@ -142,7 +142,7 @@ impl<K: Kernels<Backend: CafBackend>> Vlm for Answering<K> {
                 break;
             }
             if answer.tokens.generated < limit {
-                next = sequence.push(token, wants_logits);
+                next = sequence.push(token, wants_logits)?;
             }
         }
         answer.text = text.into_text();
@@ -182,9 +182,8 @@ impl<K: Kernels<Backend: CafBackend>> Vlm for Answering<K> {
         let best_letter = of_letters.iter().copied().fold(f32::NEG_INFINITY, f32::max);
         let mut scores =
             if texts.iter().any(|text| logits[text[0] as usize] > best_letter + TEXT_MARGIN) {
-                OptionScores::from_logits(&Vec::from_iter(
-                    texts.iter().map(|text| sequence.likelihood(&logits, text)),
-                ))
+                let each = texts.iter().map(|text| sequence.likelihood(&logits, text));
+                OptionScores::from_logits(&each.collect::<Result<Vec<_>, _>>()?)
             } else {
                 OptionScores::from_logits(&of_letters)
             };

@@ -127,7 +127,7 @@ impl<K: Kernels<Backend: CafBackend>> RoadMind<K> {
         let (transcript, embeddings) = on_pool(|| {
             let (transcript, projected) = self.see(prompt)?;
             let (text, row_end) =
-                (network.decoder.embed(&transcript.tokens), network.front.vision.row_end());
+                (network.decoder.embed(&transcript.tokens)?, network.front.vision.row_end());
             let embeddings = transcript.embed(text, projected, row_end.as_ref(), fusion);
             Ok::<_, Error>((transcript, embeddings))
         })?;
@@ -176,7 +176,7 @@ impl<K: Kernels<Backend: CafBackend>> RoadMind<K> {
         };
         let (transcript, projected) = on_pool(|| self.see(prompt))?;
         let vision = &self.network.front.vision;
-        let (_, words) = transcript.words(&self.network.decoder.embed(&transcript.tokens));
+        let (_, words) = transcript.words(&self.network.decoder.embed(&transcript.tokens)?);
         let weights = fusion
             .anchors(words, transcript.arrange(projected, vision.row_end().as_ref()))
             .map_err(Error::other)?;
@@ -198,6 +198,9 @@ impl<K: Kernels<Backend: CafBackend>> RoadMind<K> {
 
 /// Runs on a rayon worker. From any other thread, each of the many small parallel steps in `work`
 /// would put the caller to sleep and wake it again.
-pub(crate) fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+///
+/// Autodiff must stay off the workers: it holds a lock through a backward pass, and a worker that
+/// waits may take up another model's job, which needs that lock.
+pub fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     rayon::scope(|_| work())
 }

@@ -14,7 +14,7 @@ pub use crate::checkpoint::{TensorFile, replace_file, write_tensors};
 use crate::families::Source;
 use crate::front::Front;
 pub use crate::fusion::{Fusion, most_features, replaces_features};
-use crate::network::on_pool;
+pub use crate::network::on_pool;
 use crate::nn::Loader;
 pub use crate::nn::{DecoderSpec, Embedding, LayerSpec, LinearSpec, Positions, ProjectorSpec};
 pub use crate::sight::{FeatureStore, Piece};

@@ -1,25 +1,21 @@
-//! Downloads from the Hugging Face hub, into the cache layout of `huggingface_hub`.
+//! Requests to the Hugging Face hub.
 //!
 //! The `hf-hub` crate is not used because its blocking client trusts only its own list of
 //! certificates, which fails behind a company's proxy.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{fs, io};
 
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::{Request, Response, StatusCode};
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
-use crate::options::OnDownload;
-use crate::{Download, LoadError};
-
 /// Where the hub and its cache are.
 pub(super) struct Hub {
     endpoint: String,
-    cache: PathBuf,
+    pub(super) cache: PathBuf,
     token: Option<String>,
     offline: bool,
 }
@@ -27,27 +23,48 @@ pub(super) struct Hub {
 impl Hub {
     /// Reads the variables that `huggingface_hub` reads.
     pub(super) fn from_environment() -> Self {
-        let variable = |name: &str| std::env::var(name).ok().filter(|value| !value.is_empty());
-        let path = |name: &str| variable(name).map(PathBuf::from);
-        let user_cache = path("XDG_CACHE_HOME")
-            .unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
+        Self::from_variables(|name| std::env::var(name).ok())
+    }
+
+    pub(super) fn from_variables(lookup: impl Fn(&str) -> Option<String>) -> Self {
+        let variable = |name: &str| lookup(name).filter(|value| !value.is_empty());
+        let is_on = |name: &str| {
+            variable(name)
+                .is_some_and(|value| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase()))
+        };
+        let user = std::env::home_dir().unwrap_or_default();
+        // Docker and systemd pass a tilde on as it is.
+        let path = |name: &str| {
+            let path = PathBuf::from(variable(name)?);
+            Some(path.strip_prefix("~").map_or(path.clone(), |rest| user.join(rest)))
+        };
+        let user_cache = path("XDG_CACHE_HOME").unwrap_or_else(|| user.join(".cache"));
         let home = path("HF_HOME").unwrap_or_else(|| user_cache.join("huggingface"));
-        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
+        let token_file = path("HF_TOKEN_PATH").unwrap_or_else(|| home.join("token"));
+        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(token_file).ok());
         Self {
             endpoint: variable("HF_ENDPOINT")
                 .as_deref()
                 .unwrap_or("https://huggingface.co")
                 .trim_end_matches('/')
                 .to_owned(),
-            cache: path("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub")),
-            token: token.map(|token| token.trim().to_owned()),
-            offline: variable("HF_HUB_OFFLINE")
-                .is_some_and(|value| ["1", "ON", "YES", "TRUE"].contains(&&*value.to_uppercase())),
+            cache: path("HF_HUB_CACHE")
+                .or_else(|| path("HUGGINGFACE_HUB_CACHE"))
+                .unwrap_or_else(|| home.join("hub")),
+            token: token
+                .map(|token| token.trim().to_owned())
+                .filter(|token| !token.is_empty() && !is_on("HF_HUB_DISABLE_IMPLICIT_TOKEN")),
+            offline: is_on("HF_HUB_OFFLINE") || is_on("TRANSFORMERS_OFFLINE"),
         }
     }
 
     /// Asks for a file from byte `start` on, or with `HEAD` for its headers.
-    fn request(&self, method: &str, path: &str, start: u64) -> io::Result<Response<Body>> {
+    pub(super) fn request(
+        &self,
+        method: &str,
+        path: &str,
+        start: u64,
+    ) -> io::Result<Response<Body>> {
         if self.offline {
             return Err(io::Error::other("it is not in the cache, and HF_HUB_OFFLINE is set"));
         }
@@ -77,156 +94,7 @@ impl Hub {
     }
 }
 
-/// One model on the hub, held at one commit so that its files belong together.
-pub(super) struct Repository {
-    hub: Hub,
-    name: String,
-    folder: PathBuf,
-    commit: String,
-    on_download: Option<OnDownload>,
-}
-
-impl Repository {
-    /// Takes the cached commit if there is one, and touches the network only if not.
-    pub(super) fn open(
-        name: &str,
-        hub: Hub,
-        on_download: Option<OnDownload>,
-    ) -> Result<Self, LoadError> {
-        let not_found = |reason: String| LoadError::NotFound { model: name.to_owned(), reason };
-        if !is_hub_name(name) {
-            return Err(not_found(
-                "it is neither a folder nor a hub name of the form OWNER/MODEL".to_owned(),
-            ));
-        }
-        let folder = hub.cache.join(format!("models--{}", name.replace('/', "--")));
-        let reference = folder.join("refs").join("main");
-        let commit = match fs::read_to_string(&reference) {
-            Ok(commit) if is_commit(commit.trim()) => commit.trim().to_owned(),
-            _ => {
-                let commit = latest_commit(&hub, name)
-                    .map_err(|error| not_found(format!("there is no such folder, and {error}")))?;
-                create_parent(&reference)
-                    .and_then(|()| fs::write(&reference, &commit))
-                    .map_err(|error| LoadError::bad_file(&reference, error))?;
-                commit
-            }
-        };
-        Ok(Self { hub, name: name.to_owned(), folder, commit, on_download })
-    }
-
-    /// The folder of the files that have downloaded whole.
-    pub(super) fn snapshot(&self) -> PathBuf {
-        self.folder.join("snapshots").join(&self.commit)
-    }
-
-    /// Fetches a file, going on from where an earlier run stopped. `None` if the model has none.
-    pub(super) fn download(&self, file: &str) -> Result<Option<PathBuf>, LoadError> {
-        self.fetch(file).map_err(|error| LoadError::Download {
-            model: self.name.clone(),
-            file: file.to_owned(),
-            reason: error.to_string(),
-        })
-    }
-
-    fn fetch(&self, file: &str) -> io::Result<Option<PathBuf>> {
-        let absence = self.folder.join(".no_exist").join(&self.commit).join(file);
-        if absence.exists() {
-            return Ok(None);
-        }
-        let destination = self.snapshot().join(file);
-        let partial = self.folder.join("blobs").join(format!(
-            "{}-{}.incomplete",
-            self.commit,
-            file.replace('/', "-")
-        ));
-        create_parent(&partial)?;
-        let lock = File::create(self.folder.join("download.lock"))?;
-        lock.lock()?;
-        // Another process may have fetched it while this one waited.
-        if destination.is_file() {
-            return Ok(Some(destination));
-        }
-
-        loop {
-            let held = length(&partial);
-            match self.append_rest(file, &partial) {
-                Ok(true) => break,
-                Ok(false) => {
-                    create_parent(&absence)?;
-                    return File::create(absence).map(|_| None);
-                }
-                Err(_) if length(&partial) > held => {}
-                Err(error) if held > 0 => {
-                    return Err(io::Error::other(format!(
-                        "{error}; it is half downloaded, and the next run resumes it"
-                    )));
-                }
-                Err(error) => return Err(error),
-            }
-        }
-        create_parent(&destination)?;
-        fs::rename(&partial, &destination)?;
-        Ok(Some(destination))
-    }
-
-    /// Completes `partial`, or returns false if the hub has no such file.
-    fn append_rest(&self, file: &str, partial: &Path) -> io::Result<bool> {
-        let held = length(partial);
-        let response = self.hub.request(
-            "GET",
-            &format!("{}/resolve/{}/{file}", self.name, self.commit),
-            held,
-        )?;
-        let mut done = match response.status() {
-            StatusCode::OK => 0,
-            StatusCode::PARTIAL_CONTENT => held,
-            StatusCode::RANGE_NOT_SATISFIABLE if held > 0 => {
-                fs::remove_file(partial)?;
-                return self.append_rest(file, partial);
-            }
-            StatusCode::NOT_FOUND => return Ok(false),
-            status => return Err(refusal(status)),
-        };
-        let mut output = File::options()
-            .create(true)
-            .write(true)
-            .append(done > 0)
-            .truncate(done == 0)
-            .open(partial)?;
-        let total = response.body().content_length().map(|rest| done + rest);
-        let (mut body, mut buffer) = (response.into_body().into_reader(), vec![0; 1 << 20]);
-        loop {
-            let count = body.read(&mut buffer)?;
-            output.write_all(&buffer[..count])?;
-            done += count as u64;
-            if let Some(report) = &self.on_download {
-                report(Download {
-                    name: file,
-                    done,
-                    total: if count == 0 { Some(done) } else { total },
-                });
-            }
-            if count == 0 {
-                return output.sync_all().map(|()| true);
-            }
-        }
-    }
-}
-
-fn latest_commit(hub: &Hub, name: &str) -> io::Result<String> {
-    let response = hub.request("HEAD", &format!("{name}/resolve/main/config.json"), 0)?;
-    if !response.status().is_success() {
-        return Err(refusal(response.status()));
-    }
-    let commit = response.headers().get("x-repo-commit").and_then(|value| value.to_str().ok());
-    commit
-        .filter(|commit| is_commit(commit))
-        .map(str::to_owned)
-        .ok_or_else(|| io::Error::other("the hub named no commit"))
-}
-
-fn refusal(status: StatusCode) -> io::Error {
+pub(super) fn refusal(status: StatusCode) -> io::Error {
     let advice = match status {
         // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
@@ -243,106 +111,29 @@ pub(super) fn is_plain_name(part: &str) -> bool {
         && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
-fn is_hub_name(name: &str) -> bool {
-    name.split_once('/').is_some_and(|(owner, model)| is_plain_name(owner) && is_plain_name(model))
-}
-
-fn is_commit(text: &str) -> bool {
-    text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
-}
-
-fn length(path: &Path) -> u64 {
-    fs::metadata(path).map_or(0, |metadata| metadata.len())
-}
-
-fn create_parent(path: &Path) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    fs::create_dir_all(folder)
-        .map_err(|error| io::Error::other(format!("cannot create {}: {error}", folder.display())))
-}
-
 #[cfg(test)]
 mod tests {
-    use std::io::{BufRead, BufReader};
-    use std::net::TcpListener;
-    use std::sync::{Arc, Mutex};
-    use std::thread::JoinHandle;
-
     use super::*;
 
-    const COMMIT: &str = "200 OK\r\nx-repo-commit: 0123456789012345678901234567890123456789\r\nContent-Length: 0\r\n\r\n";
-
-    /// A hub that gives these replies in turn, and then returns the requests that it got.
-    fn serve(cache: &Path, replies: &'static [&str]) -> (Hub, JoinHandle<Vec<String>>) {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let endpoint = format!("http://{}", listener.local_addr().unwrap());
-        let server = std::thread::spawn(move || {
-            let answer = |reply| {
-                let (mut stream, _) = listener.accept().unwrap();
-                let request: Vec<_> = BufReader::new(&stream)
-                    .lines()
-                    .map(Result::unwrap)
-                    .take_while(|line| !line.is_empty())
-                    .collect();
-                write!(stream, "HTTP/1.1 {reply}").unwrap();
-                request.join("\n").to_lowercase()
-            };
-            replies.iter().map(answer).collect()
-        });
-        (Hub { endpoint, cache: cache.to_owned(), token: None, offline: false }, server)
+    fn hub(variables: &[(&str, &str)]) -> Hub {
+        Hub::from_variables(|name| Some(variables.iter().find(|pair| pair.0 == name)?.1.to_owned()))
     }
 
     #[test]
-    fn a_broken_download_is_not_taken_for_whole_and_resumes() {
-        let cache = tempfile::tempdir().unwrap();
-        let (hub, _) = serve(
-            cache.path(),
-            &[COMMIT, "200 OK\r\nContent-Length: 6\r\n\r\nabc", "503 Busy\r\n\r\n"],
-        );
-        let repository = Repository::open("owner/model", hub, None).unwrap();
-        let error = repository.download("weights").unwrap_err().to_string();
-        assert!(error.contains("503") && error.contains("half downloaded"), "{error}");
-        assert!(!repository.snapshot().join("weights").exists());
-
-        let (hub, server) =
-            serve(cache.path(), &["206 Partial Content\r\nContent-Length: 3\r\n\r\ndef"]);
-        let last_report = Arc::new(Mutex::new(None));
-        let record = last_report.clone();
-        let report: OnDownload =
-            Arc::new(move |file| *record.lock().unwrap() = Some((file.done, file.total)));
-        let path = Repository::open("owner/model", hub, Some(report))
-            .unwrap()
-            .download("weights")
-            .unwrap()
-            .unwrap();
-        assert_eq!(fs::read_to_string(path).unwrap(), "abcdef");
-        assert!(server.join().unwrap()[0].contains("range: bytes=3-"));
-        assert_eq!(*last_report.lock().unwrap(), Some((6, Some(6))));
-    }
-
-    #[test]
-    fn a_server_that_ignores_ranges_starts_the_file_again() {
-        let cache = tempfile::tempdir().unwrap();
-        let replies = &[
-            COMMIT,
-            "200 OK\r\nContent-Length: 6\r\n\r\nabc",
-            "200 OK\r\nContent-Length: 6\r\n\r\nabcdef",
-        ];
-        let repository =
-            Repository::open("owner/model", serve(cache.path(), replies).0, None).unwrap();
+    fn variables_mean_what_they_do_to_huggingface_hub() {
+        let user = std::env::home_dir().unwrap();
+        assert_eq!(hub(&[("HF_HOME", "~/models")]).cache, user.join("models/hub"));
         assert_eq!(
-            fs::read_to_string(repository.download("weights").unwrap().unwrap()).unwrap(),
-            "abcdef"
+            hub(&[("HF_HOME", "a"), ("HUGGINGFACE_HUB_CACHE", "b")]).cache,
+            PathBuf::from("b")
         );
-    }
+        assert!(hub(&[("TRANSFORMERS_OFFLINE", "yes")]).offline);
 
-    #[test]
-    fn an_unknown_model_and_a_path_are_told_apart() {
-        let cache = tempfile::tempdir().unwrap();
-        let open = |name, replies| {
-            Repository::open(name, serve(cache.path(), replies).0, None).err().unwrap().to_string()
-        };
-        assert!(open("owner/typo", &["401 Unauthorized\r\n\r\n"]).contains("check the name"));
-        assert!(open("../owner/model", &[]).contains("neither a folder nor a hub name"));
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let saved = ("HF_TOKEN_PATH", file.path().to_str().unwrap());
+        assert_eq!(hub(&[saved]).token, None);
+        fs::write(&file, "secret\r\n").unwrap();
+        assert_eq!(hub(&[saved]).token.as_deref(), Some("secret"));
+        assert_eq!(hub(&[saved, ("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1")]).token, None);
     }
 }

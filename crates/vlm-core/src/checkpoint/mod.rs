@@ -2,6 +2,9 @@
 
 mod hub;
 mod patch;
+mod repository;
+mod shard;
+mod table;
 mod tensor_file;
 mod weights;
 
@@ -15,8 +18,9 @@ use tokenizers::pre_tokenizers::PreTokenizerWrapper;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
 use crate::{Adapter, LoadError, LoadOptions};
-use hub::Repository;
 pub(crate) use patch::{Patch, add_low_rank, plain_name};
+use repository::Repository;
+pub(crate) use table::Table;
 pub use tensor_file::{TensorFile, replace_file, write_tensors};
 pub(crate) use weights::{Weights, float_type};
 

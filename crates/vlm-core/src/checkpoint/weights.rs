@@ -1,21 +1,17 @@
 //! Tensors from safetensors files, read one at a time so that no file is ever in memory whole.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use burn::tensor::{DType, TensorData};
-use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use safetensors::tensor::{Dtype, TensorInfo};
 use serde::Deserialize;
 
-use super::{Checkpoint, Patch, hub, read_json};
+use super::shard::Shard;
+use super::{Checkpoint, Patch, Table, hub, read_json};
 use crate::LoadError;
 use crate::cache::Stamp;
-
-/// The format's own limit on a header.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// The tensors of a checkpoint whose names start with a prefix.
 #[derive(Clone)]
@@ -25,12 +21,6 @@ pub(crate) struct Weights {
     shards: Arc<[Shard]>,
     prefix: String,
     patch: Option<Arc<Patch>>,
-}
-
-struct Shard {
-    path: PathBuf,
-    header: Metadata,
-    data_start: u64,
 }
 
 impl Weights {
@@ -154,7 +144,30 @@ impl Weights {
     /// A tensor of this shape, in the float type that it is stored in.
     pub(crate) fn read(&self, name: &str, shape: &[usize]) -> Result<TensorData, LoadError> {
         let name = self.name_of(name);
-        let (shard, info) = self.find(&name)?;
+        let (.., dtype) = self.find_floats(&name, shape)?;
+        let stored =
+            TensorData::from_bytes_vec(self.bytes(&name, usize::MAX)?, shape.to_vec(), dtype);
+        match self.patch() {
+            Some(patch) => patch.apply(&name, stored),
+            None => Ok(stored),
+        }
+    }
+
+    /// A matrix of which few rows will be wanted. Unless an adapter changes it, it stays in its file.
+    pub(crate) fn table(&self, name: &str, shape: [usize; 2]) -> Result<Table, LoadError> {
+        if self.is_patched(name) {
+            return self.read(name, &shape).map(Table::in_memory);
+        }
+        let (shard, info, dtype) = self.find_floats(&self.name_of(name), &shape)?;
+        Table::in_file(&shard.path, shard.data_start + info.data_offsets.0 as u64, shape[1], dtype)
+    }
+
+    fn find_floats(
+        &self,
+        name: &str,
+        shape: &[usize],
+    ) -> Result<(&Shard, &TensorInfo, DType), LoadError> {
+        let (shard, info) = self.find(name)?;
         let refuse = |reason: String| {
             LoadError::bad_file(&shard.path, format!("the tensor {name} {reason}"))
         };
@@ -167,12 +180,7 @@ impl Weights {
         let dtype = float_type(info.dtype).ok_or_else(|| {
             refuse(format!("is stored as {}; only F32, BF16 and F16 load", info.dtype))
         })?;
-        let stored =
-            TensorData::from_bytes_vec(self.bytes(&name, usize::MAX)?, shape.to_vec(), dtype);
-        match self.patch() {
-            Some(patch) => patch.apply(&name, stored),
-            None => Ok(stored),
-        }
+        Ok((shard, info, dtype))
     }
 
     /// Several tensors, each with its number of rows, as one tensor.
@@ -206,44 +214,5 @@ pub(crate) fn float_type(stored: Dtype) -> Option<DType> {
         Dtype::BF16 => Some(DType::BF16),
         Dtype::F16 => Some(DType::F16),
         _ => None,
-    }
-}
-
-impl Shard {
-    fn open(path: &Path) -> io::Result<Self> {
-        let mut file = File::open(path)?;
-        let size = file.metadata()?.len();
-        let cut_off = |needed: u64| {
-            io::Error::other(format!(
-                "it is cut off at {size} of at least {needed} bytes, as after an incomplete download; delete it and fetch it again"
-            ))
-        };
-        let mut length = [0; 8];
-        file.read_exact(&mut length).map_err(|_| cut_off(8))?;
-        let header_bytes = u64::from_le_bytes(length);
-        if header_bytes > MAX_HEADER_BYTES {
-            return Err(io::Error::other(
-                "it is not a safetensors file; if the folder was cloned with git, run `git lfs pull`",
-            ));
-        }
-        let data_start = 8 + header_bytes;
-        let mut header = vec![0; header_bytes as usize];
-        file.read_exact(&mut header).map_err(|_| cut_off(data_start))?;
-        let header: Metadata = serde_json::from_slice(&header)
-            .map_err(|error| io::Error::other(format!("its header is damaged: {error}")))?;
-        match data_start.saturating_add(header.data_len() as u64) {
-            needed if size < needed => Err(cut_off(needed)),
-            _ => Ok(Self { path: path.to_owned(), header, data_start }),
-        }
-    }
-
-    fn read(&self, (start, end): (usize, usize), bytes: &mut Vec<u8>) -> io::Result<()> {
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(self.data_start + start as u64))?;
-        bytes.reserve_exact(end - start);
-        match file.take((end - start) as u64).read_to_end(bytes)? {
-            count if count == end - start => Ok(()),
-            _ => Err(io::ErrorKind::UnexpectedEof.into()),
-        }
     }
 }

@@ -7,10 +7,11 @@
 use std::collections::VecDeque;
 
 use tensor_backend::Kernels;
+use vlm_api::Error;
 
 use super::{Prefix, log_probabilities};
 use crate::network::Network;
-use crate::nn::{DecoderState, Step};
+use crate::nn::Step;
 
 /// How many tokens are guessed after a match of one, two, or three and more tokens.
 const GUESS_LENGTHS: [usize; 3] = [1, 3, 5];
@@ -47,53 +48,47 @@ impl<'a, K: Kernels> Sequence<'a, K> {
         Self { network, memory: Some(memory), tokens, room, ahead: VecDeque::new() }
     }
 
-    pub(crate) fn push(&mut self, token: u32, wants_logits: bool) -> Next {
+    pub(crate) fn push(&mut self, token: u32, wants_logits: bool) -> Result<Next, Error> {
         self.tokens.push(token);
         self.room -= 1;
         if self.ahead.front().is_none_or(|&(guess, _)| guess != token) {
-            let memory = self.memory.take().expect("the decoder gave the state back");
-            self.memory = Some(Prefix {
-                state: self.read_ahead(memory.state, token, wants_logits),
-                ..memory
-            });
+            self.rewind(self.ahead.len());
+            let most = if self.network.batcher.members() > MOST_GUESSING { 0 } else { self.room };
+            let read: Vec<u32> =
+                [token].into_iter().chain(guess(&self.tokens).iter().copied().take(most)).collect();
+            let next = self.read(&read, wants_logits)?;
+            self.ahead = read.into_iter().zip(next).collect();
         }
-        self.ahead.pop_front().expect("the token has been read").1
+        Ok(self.ahead.pop_front().expect("the token has been read").1)
     }
 
     /// The log-probability that the prompt, after which the logits are `first`, goes on with these tokens.
-    pub(crate) fn likelihood(&mut self, first: &[f32], tokens: &[u32]) -> f32 {
-        let (decoder, read) = (&self.network.decoder, &tokens[..tokens.len() - 1]);
+    pub(crate) fn likelihood(&mut self, first: &[f32], tokens: &[u32]) -> Result<f32, Error> {
+        let read = &tokens[..tokens.len() - 1];
         let mut total = log_probabilities(first, tokens[0], 0).0;
         if !read.is_empty() {
-            let memory = self.memory.take().expect("the decoder gave the state back");
-            let step =
-                Step { embeddings: decoder.embed(read), state: memory.state, wanted: read.len() };
-            let (mut state, next) = self.network.step(step, true);
-            for (next, &token) in next.iter().zip(&tokens[1..]) {
+            for (next, &token) in self.read(read, true)?.iter().zip(&tokens[1..]) {
                 let Next::Logits(logits) = next else { unreachable!("the logits were wanted") };
                 total += log_probabilities(logits, token, 0).0;
             }
-            decoder.rewind(&mut state, read.len());
-            self.memory = Some(Prefix { state, ..memory });
+            self.rewind(read.len());
         }
-        total
+        Ok(total)
     }
 
-    fn read_ahead(
-        &mut self,
-        mut state: DecoderState<K>,
-        token: u32,
-        wants_logits: bool,
-    ) -> DecoderState<K> {
-        let decoder = &self.network.decoder;
-        decoder.rewind(&mut state, self.ahead.len());
-        let most = if self.network.batcher.members() > MOST_GUESSING { 0 } else { self.room };
-        let read: Vec<u32> =
-            [token].into_iter().chain(guess(&self.tokens).iter().copied().take(most)).collect();
-        let step = Step { embeddings: decoder.embed(&read), state, wanted: read.len() };
+    /// What follows each of these further tokens.
+    fn read(&mut self, tokens: &[u32], wants_logits: bool) -> Result<Vec<Next>, Error> {
+        let embeddings = self.network.decoder.embed(tokens)?;
+        let memory = self.memory.take().expect("the decoder gave the state back");
+        let step = Step { embeddings, state: memory.state, wanted: tokens.len() };
         let (state, next) = self.network.step(step, wants_logits);
-        self.ahead = read.into_iter().zip(next).collect();
-        state
+        self.memory = Some(Prefix { state, ..memory });
+        Ok(next)
+    }
+
+    fn rewind(&mut self, tokens: usize) {
+        let memory = self.memory.as_mut().expect("the decoder gave the state back");
+        self.network.decoder.rewind(&mut memory.state, tokens);
     }
 }
 

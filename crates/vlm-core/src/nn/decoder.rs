@@ -3,9 +3,11 @@
 use burn::tensor::Tensor;
 use rayon::prelude::*;
 use tensor_backend::{FeedForward, Kernels, Norm, Rows};
+use vlm_api::Error;
 
-use super::{DecoderSpec, Embedding, LayerSpec, Loader, Positions};
+use super::{DecoderSpec, LayerSpec, Loader, Positions};
 use crate::LoadError;
+use crate::checkpoint::Table;
 
 /// A long prompt is read in pieces of this many tokens, which bounds the working memory.
 const PREFILL_TOKENS: usize = 528;
@@ -13,7 +15,7 @@ const PREFILL_TOKENS: usize = 528;
 pub(crate) struct Decoder<K: Kernels> {
     pub(crate) spec: DecoderSpec,
     pub(crate) kernels: K,
-    embedding: Embedding,
+    embedding: Table,
     layers: Vec<Layer<K>>,
     norm: Norm<K::Backend>,
     head: K::Linear,
@@ -64,27 +66,23 @@ impl<K: Kernels> Decoder<K> {
         // The head comes first, so that its unpacked copy is gone before memory is at its fullest.
         let head = root.load(&spec.head)?;
         let body = Loader { is_sensitive: false, weights: root.weights.clone(), ..*root };
-        let (embedding, layers) = rayon::join(
-            || root.embedding(&spec.embedding, spec.vocabulary, spec.width),
-            || {
-                spec.layers
-                    .par_iter()
-                    .map(|layer| Layer::load(&body, layer, &spec))
-                    .collect::<Result<_, _>>()
-            },
-        );
+        let layers = spec.layers.par_iter().map(|layer| Layer::load(&body, layer, &spec));
         Ok(Self {
             kernels: root.kernels.clone(),
-            embedding: embedding?,
-            layers: layers?,
+            embedding: root
+                .weights
+                .at(&spec.embedding)
+                .table("weight", [spec.vocabulary, spec.width])?,
+            layers: layers.collect::<Result<_, _>>()?,
             norm: root.rms_norm(&spec.norm, spec.width, spec.epsilon)?,
             head,
             spec,
         })
     }
 
-    pub(crate) fn embed(&self, tokens: &[u32]) -> Rows<K> {
-        self.embedding.look_up(tokens, &self.kernels.device())
+    pub(crate) fn embed(&self, tokens: &[u32]) -> Result<Rows<K>, Error> {
+        let rows = self.embedding.rows(tokens).map_err(Error::other)?;
+        Ok(Tensor::from_data(rows, &self.kernels.device()))
     }
 
     /// The state of a sequence that will grow to `capacity` tokens. It starts empty, or with so many of another's.

@@ -100,3 +100,20 @@ fn a_file_saved_on_windows_loads() {
         assert_eq!(load_changed(file, resave).unwrap().logits(&prompt).unwrap(), expected);
     }
 }
+
+#[test]
+fn weights_that_are_emptied_after_loading_are_named() {
+    let mut shards = Vec::new();
+    let model = load_changed(SHARD, |path| {
+        let files =
+            fs::read_dir(path.parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
+        let files = files.filter(|file| file.extension().is_some_and(|end| end == "safetensors"));
+        shards.extend(files.map(|file| fs::File::options().write(true).open(file).unwrap()));
+    });
+    let (model, prompt) = (model.unwrap(), Prompt::new().text("Stop?"));
+    // The folder has been deleted by now.
+    assert!(model.logits(&prompt).is_ok());
+    shards.iter().for_each(|shard| shard.set_len(0).unwrap());
+    let message = model.logits(&prompt).unwrap_err().to_string();
+    assert!(message.contains(".safetensors") && message.contains("no longer"), "{message}");
+}
