@@ -1,6 +1,7 @@
 //! What training writes, and what PEFT does.
 
 mod merge;
+mod peft;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -10,6 +11,7 @@ use caf_attention::FusionLayerConfig;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::peft::PeftConfig;
 use crate::checkpoint::{Patch, Weights, float_type, plain_name, read_json};
 use crate::{Detail, LoadError};
 
@@ -59,47 +61,6 @@ impl Manifest {
             return Err(LoadError::bad_file(path, reason));
         }
         serde_json::from_value(json).map_err(|error| LoadError::bad_file(path, error))
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-struct PeftConfig {
-    peft_type: String,
-    base_model_name_or_path: Option<String>,
-    lora_alpha: Option<f32>,
-    #[serde(default)]
-    use_rslora: bool,
-    #[serde(flatten)]
-    others: BTreeMap<String, Value>,
-}
-
-impl PeftConfig {
-    fn read(path: &Path) -> Result<Self, LoadError> {
-        /// Settings that change what an adapter computes.
-        const UNSUPPORTED: [&str; 7] = [
-            "alora_invocation_tokens",
-            "alpha_pattern",
-            "fan_in_fan_out",
-            "layer_replication",
-            "target_parameters",
-            "use_dora",
-            "use_qalora",
-        ];
-        let config: Self = read_json(path)?;
-        let is_set = |key: &&str| match config.others.get(*key) {
-            None | Some(Value::Null | Value::Bool(false)) => false,
-            Some(Value::Object(entries)) => !entries.is_empty(),
-            Some(Value::Array(entries)) => !entries.is_empty(),
-            Some(_) => true,
-        };
-        match UNSUPPORTED.into_iter().find(is_set) {
-            _ if !config.peft_type.eq_ignore_ascii_case("lora") => Err(LoadError::bad_file(
-                path,
-                format!("its peft_type is {}, and only LORA loads", config.peft_type),
-            )),
-            Some(key) => Err(LoadError::bad_file(path, format!("`{key}` is not supported"))),
-            None => Ok(config),
-        }
     }
 }
 

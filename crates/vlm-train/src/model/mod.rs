@@ -3,6 +3,7 @@
 //! The decoder and the projector, where the time goes, have backward passes of their own over the
 //! tuned kernels. The fusion layer and the loss are small, and go through burn's autodiff.
 
+mod context;
 mod entrance;
 mod layer;
 mod linear;
@@ -11,15 +12,15 @@ use adcot_loss::{
     AdCotLossConfig, Counts, LossBackend, LossGradients, Reduction, Targets, Teacher, head_losses,
 };
 use burn::backend::Autodiff;
-use burn::backend::autodiff::grads;
 use burn::module::Param;
-use burn::tensor::{ElementConversion, IndexingUpdateOp, Int, Tensor, TensorData};
+use burn::tensor::{ElementConversion, IndexingUpdateOp, Int, Tensor};
 use caf_attention::{CafBackend, CafGradients};
 use rayon::prelude::*;
 use tensor_backend::{Backprop, Kernels, Rows};
 use vlm_core::LoadError;
-use vlm_core::tuning::{Anatomy, DecoderSpec, FeatureStore, replaces_features};
+use vlm_core::tuning::{Anatomy, on_pool, replaces_features};
 
+use self::context::{Builder, Leaves, Pass};
 use self::entrance::{Entrance, Table};
 use self::layer::{Layer, RmsNorm, Sequences};
 use crate::examples::Sequence;
@@ -59,69 +60,6 @@ enum Head<K: Trainable> {
 
 /// The total, the hard and the soft loss.
 pub(crate) type Losses = [f32; 3];
-
-struct Builder<'a, K: Backprop> {
-    kernels: &'a K,
-    anatomy: &'a Anatomy,
-    config: &'a Config,
-    parameters: Parameters<K::Backend>,
-}
-
-impl<K: Backprop> Builder<'_, K> {
-    /// What PEFT calls a module's tensor.
-    fn name(&self, module: &str, tensor: &str) -> String {
-        format!("base_model.model.{}.{tensor}", self.anatomy.loaded_name(module))
-    }
-
-    /// Makes one of the checkpoint's tensors a parameter.
-    fn add_whole(&mut self, module: &str, tensor: &str, start: TensorData) -> Id {
-        self.parameters
-            .add(Entry::new(self.name(module, tensor), Home::Weights, &start.shape), start)
-    }
-}
-
-/// What the layers share during one micro-batch.
-struct Pass<'a, K: Backprop> {
-    kernels: &'a K,
-    spec: &'a DecoderSpec,
-    features: &'a FeatureStore,
-    config: &'a Config,
-    parameters: &'a Parameters<K::Backend>,
-    /// The seed of the masks, if there are any.
-    dropout: Option<u64>,
-}
-
-impl<K: Backprop> Pass<'_, K> {
-    fn lora_scale(&self) -> f32 {
-        self.config.lora.alpha / self.config.lora.rank as f32
-    }
-}
-
-/// The parameters in one of autodiff's graphs.
-struct Leaves<K: Trainable>(Vec<(Id, Tracked<K>)>);
-
-impl<K: Trainable> Leaves<K> {
-    fn new() -> Self {
-        Self(Vec::new())
-    }
-
-    fn track(&mut self, pass: &Pass<K>, id: Id) -> Tracked<K> {
-        let leaf = self.0.iter().find(|(known, _)| *known == id).map(|(_, leaf)| leaf.clone());
-        leaf.unwrap_or_else(|| {
-            self.0
-                .push_mut((id, Tensor::from_inner(pass.parameters.get(id)).require_grad()))
-                .1
-                .clone()
-        })
-    }
-
-    fn add_to(self, gradients: &mut Gradients<K::Backend>, found: &grads::Gradients) {
-        self.0
-            .into_iter()
-            .filter_map(|(id, leaf)| Some((id, leaf.grad(found)?)))
-            .for_each(|(id, gradient)| gradients.add(id, gradient));
-    }
-}
 
 impl<'a, K: Trainable> Model<'a, K> {
     pub(crate) fn load(
@@ -329,12 +267,6 @@ impl<'a, K: Trainable> Model<'a, K> {
         }
         (Sequences { lengths, rotation }, Tensor::from_data(&supervised[..], &device))
     }
-}
-
-/// Many small parallel steps run faster from one of rayon's workers. Autodiff must stay off them: it holds a lock
-/// through a backward pass, and a worker that waits may take up another model's job, which needs that lock.
-fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    rayon::scope(|_| work())
 }
 
 pub(crate) fn targets<B: burn::tensor::backend::Backend>(batch: &[&Sequence]) -> Targets<B> {

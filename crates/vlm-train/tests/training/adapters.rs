@@ -63,6 +63,8 @@ fn adapters_that_would_mean_something_else_are_refused() {
         refusal(SMOLVLM, r#""use_dora": false"#, r#""use_dora": true"#),
         &["adapter_config.json", "use_dora"],
     );
+    let pissa = r#""init_lora_weights": "pissa_niter_4""#;
+    assert_says(refusal(SMOLVLM, r#""init_lora_weights": false"#, pissa), &["pissa", "base model"]);
     assert_says(refusal(SMOLVLM, r#""LORA""#, r#""IA3""#), &["IA3"]);
     assert_says(refusal("tiny-qwen", "", ""), &["connector", "no layer of this model"]);
     assert_says(Adapter::open(model(SMOLVLM)).unwrap_err(), &["adapter_model.safetensors"]);
