@@ -1,3 +1,5 @@
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -59,10 +61,12 @@ impl Prompts {
     /// so are the categories if it has none.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        if path.metadata().is_ok_and(|file| file.len() > MAX_FILE_BYTES) {
+        let text =
+            File::open(path).and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES + 1)));
+        let text = text.map_err(|error| Error::file(path, error))?;
+        if text.len() as u64 > MAX_FILE_BYTES {
             return Err(Error::file(path, "it is over 1 MiB, and so no file of prompts"));
         }
-        let text = std::fs::read_to_string(path).map_err(|error| Error::file(path, error))?;
         Self::parse(&text).map_err(|reason| Error::file(path, reason))
     }
 

@@ -2,20 +2,20 @@
 
 mod fields;
 mod judge;
+mod letters;
+mod run;
 mod slot;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use datasets::{Journal, Kind, Sample, Writer};
-use rand::RngExt;
-use rand::rngs::Xoshiro256PlusPlus;
-use vlm_api::{Vlm, concurrently};
+use vlm_api::Vlm;
 
-use self::slot::{Made, Outcome, Slot, random};
-use crate::draft::are_nearly_the_same;
-use crate::material::Subject;
+use self::letters::Letters;
+use self::run::Run;
+use self::slot::Slot;
 use crate::{Candidate, Error, Material, Prompts, Store};
 
 /// The questions for each subject, unless a count is given.
@@ -24,8 +24,6 @@ const DEFAULT_COUNT: usize = 3;
 const CANDIDATES: usize = 4;
 /// No more than this many times the wanted questions are tried.
 const TRIES: usize = 4;
-/// A question may not repeat this many of the latest, nor any about its own subject.
-const RECENT: usize = 50;
 
 /// The model that writes questions, and the one that checks them. They may be the same.
 #[derive(Clone, Copy)]
@@ -234,161 +232,4 @@ pub fn propose(
     on_event(Event::Progress { done: material.subjects.len(), total: material.subjects.len() });
     run.journal.remove()?;
     Ok(added)
-}
-
-struct Run<'a> {
-    author: Author<'a>,
-    options: &'a GenerateOptions,
-    is_scored: bool,
-    journal: Journal<Outcome>,
-    recent: Vec<String>,
-    by_subject: HashMap<&'a str, Vec<String>>,
-    /// The files that are not tried again.
-    failed: HashSet<&'a PathBuf>,
-    dropped: BTreeMap<String, usize>,
-}
-
-impl<'a> Run<'a> {
-    fn new(
-        author: Author<'a>,
-        options: &'a GenerateOptions,
-        beside: &Path,
-        is_scored: bool,
-    ) -> Result<Self, Error> {
-        if options.kinds.is_empty() {
-            return Err(Error::invalid("no kind of question is wanted"));
-        }
-        let settings =
-            blake3::hash(format!("{:?} {:?}", options.kinds, options.prompts).as_bytes()).to_hex();
-        let setup = format!(
-            "{}, judged by {}, with the seed {} and the prompts {}",
-            author.writer.name(),
-            author.judge.name(),
-            options.seed,
-            &settings[..8]
-        );
-        let journal = Journal::beside(beside, &setup)?;
-        Ok(Self {
-            author,
-            options,
-            is_scored,
-            journal,
-            recent: Vec::new(),
-            by_subject: HashMap::new(),
-            failed: HashSet::new(),
-            dropped: BTreeMap::new(),
-        })
-    }
-
-    /// Gives `take` the sound questions in the slots' order, until it has counted `wanted` of them.
-    fn fill(
-        &mut self,
-        mut slots: impl Iterator<Item = Slot<'a>>,
-        mut wanted: usize,
-        on_event: OnEvent,
-        mut take: impl FnMut(Slot, &Made, OnEvent) -> bool,
-    ) -> Result<(), Error> {
-        while wanted > 0 {
-            let usable = slots.by_ref().filter(|slot| !self.failed.contains(&slot.subject.path));
-            let wave: Vec<Slot> = usable.take(self.options.concurrency.get().min(wanted)).collect();
-            if wave.is_empty() {
-                break;
-            }
-            self.write(&wave, on_event)?;
-            for slot in wave {
-                let reason = match self.journal.get(&slot.id()) {
-                    None => continue,
-                    Some(Outcome::Malformed(reason)) => reason,
-                    Some(Outcome::Made(made))
-                        if self
-                            .earlier(slot.subject)
-                            .iter()
-                            .any(|other| are_nearly_the_same(other, &made.written.question)) =>
-                    {
-                        fields::REPEATED
-                    }
-                    Some(Outcome::Made(made)) => {
-                        self.recent.push(made.written.question.clone());
-                        self.by_subject
-                            .entry(&slot.subject.name)
-                            .or_default()
-                            .push(made.written.question.clone());
-                        wanted -= usize::from(take(slot, made, on_event));
-                        continue;
-                    }
-                };
-                *self.dropped.entry(reason.to_owned()).or_default() += 1;
-            }
-        }
-        Ok(())
-    }
-
-    /// Puts the outcomes of these slots in the journal.
-    fn write(&mut self, wave: &[Slot<'a>], on_event: OnEvent) -> Result<(), Error> {
-        let open = wave.iter().filter(|slot| self.journal.get(&slot.id()).is_none());
-        let jobs: Vec<(Slot, Vec<String>)> = open
-            .map(|&slot| (slot, self.earlier(slot.subject).into_iter().map(String::from).collect()))
-            .collect();
-        let (author, options, is_scored) = (self.author, self.options, self.is_scored);
-        let work = |(slot, earlier): (Slot<'a>, Vec<String>)| {
-            (
-                slot,
-                slot.fill(
-                    author,
-                    options,
-                    &Vec::from_iter(earlier.iter().map(String::as_str)),
-                    is_scored,
-                ),
-            )
-        };
-        concurrently(jobs.into_iter(), options.concurrency, work, |(slot, outcome)| match outcome {
-            Ok(outcome) => Ok(self.journal.add(slot.id(), outcome)?),
-            Err(Error::Model(
-                error @ (vlm_api::Error::Image(_)
-                | vlm_api::Error::Video(_)
-                | vlm_api::Error::PromptTooLong { .. }),
-            )) => {
-                if self.failed.insert(&slot.subject.path) {
-                    on_event(Event::Skipped {
-                        subject: &slot.subject.name,
-                        reason: &error.to_string(),
-                    });
-                }
-                Ok(())
-            }
-            // The model itself fails, and would on every other subject.
-            Err(error) => Err(error),
-        })
-    }
-
-    fn earlier(&self, subject: &Subject) -> Vec<&str> {
-        let own = self.by_subject.get(&subject.name[..]).into_iter().flatten();
-        self.recent.iter().rev().take(RECENT).chain(own).map(String::as_str).collect()
-    }
-}
-
-/// Spreads right answers evenly over the letters.
-struct Letters {
-    /// For each number of options, how often each place has been right.
-    uses: HashMap<usize, Vec<usize>>,
-    random: Xoshiro256PlusPlus,
-}
-
-impl Letters {
-    fn new(seed: u64) -> Self {
-        Self { uses: HashMap::new(), random: random(seed, "letters") }
-    }
-
-    /// The least used places, in order. Ties are drawn by lot, so the letters follow no pattern.
-    fn place(&mut self, made: &Made) -> Vec<usize> {
-        let (right, count) =
-            (made.written.right.len(), made.written.right.len() + made.written.wrong.len());
-        let (uses, mut places) =
-            (self.uses.entry(count).or_insert_with(|| vec![0; count]), Vec::from_iter(0..count));
-        places.sort_by_cached_key(|&place| (uses[place], self.random.random::<u32>()));
-        places.truncate(right);
-        places.iter().for_each(|&place| uses[place] += 1);
-        places.sort_unstable();
-        places
-    }
 }

@@ -78,8 +78,8 @@ impl Store {
                 _ => Err(Error::file(&path, "it is not a store of annotations").into()),
             }
         })?;
-        let durable =
-            store.connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL");
+        // With a write-ahead log, a copy of the file after Ctrl-C would lack the latest edits.
+        let durable = store.connection.execute_batch("PRAGMA synchronous = EXTRA");
         durable.map_err(|error| Error::file(&path, error))?;
         Ok(store)
     }
