@@ -37,6 +37,7 @@ pub use benchmark::{Benchmark, Task, coda_lm_group};
 pub use check::{Problem, ProblemKind, Report, check};
 pub use error::{Error, Place, UnknownName};
 pub use format::Format;
+#[doc(hidden)]
 pub use journal::Journal;
 pub use read::{Event, ReadOptions, Samples, open};
 pub use record::Field;

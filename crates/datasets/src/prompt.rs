@@ -24,6 +24,7 @@ impl Sample {
     }
 
     /// [`prompt`](Self::prompt), for pictures that are decoded already.
+    #[doc(hidden)]
     pub fn prompt_with(&self, mut images: Vec<Image>) -> Result<Prompt, Error> {
         if let Some(first) = images.first_mut() {
             *first = self.outlined(first);

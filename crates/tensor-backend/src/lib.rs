@@ -16,9 +16,11 @@
 //! assert_eq!(output.into_data().to_vec::<f32>().unwrap(), [3.0, 7.0]);
 //! ```
 
+#[doc(hidden)]
 pub mod autodiff;
 mod backprop;
 pub mod cpu;
+#[doc(hidden)]
 pub mod flex;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 pub mod gpu;
@@ -32,4 +34,5 @@ pub use kernels::{
     Activation, FeedForward, Heads, Kernels, LayerInfo, Norm, Precision, Rotation, Rows,
 };
 pub use plain::{Plain, PlainCache, PlainLinear};
+#[doc(hidden)]
 pub use primitive::{from_primitive, into_primitive};

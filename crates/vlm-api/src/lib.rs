@@ -36,6 +36,7 @@ pub use self::image::{Image, ImageError};
 pub use answer::{
     Answer, Figure, Finish, OptionScores, Passage, Seconds, Sources, TokenLogprob, Tokens,
 };
+#[doc(hidden)]
 pub use concurrent::concurrently;
 pub use error::Error;
 pub use model::{Embedder, GenerateOptions, OnText, Reranker, Vlm};

@@ -5,11 +5,10 @@ mod json;
 mod media;
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tempfile::NamedTempFile;
 
 use self::csv::Table;
 use self::media::Media;
@@ -32,7 +31,8 @@ use crate::{Error, Event, Format, ReadOptions, Sample, paths};
 #[derive(Debug)]
 pub struct Writer {
     path: PathBuf,
-    draft: BufWriter<NamedTempFile>,
+    /// It has no name, so Ctrl-C or a kill leaves nothing behind.
+    draft: BufWriter<File>,
     layout: Layout,
     media: Media,
     count: u64,
@@ -97,7 +97,7 @@ impl Writer {
                 Layout::Llava => draft.write_all(if count == 0 { b"[]\n" } else { b"]\n" })?,
                 Layout::Csv(table) => table.write(&mut draft)?,
             }
-            draft.into_inner()?.persist(&path)?.sync_all()
+            put_in_place(draft.into_inner()?, &path)
         };
         finish().map_err(Error::io(&path))?;
         Ok(count)
@@ -109,17 +109,30 @@ fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
     out.write_all(b"\n")
 }
 
-/// A temporary file beside `path`, which can be renamed to it.
-fn draft_of(path: &Path) -> Result<NamedTempFile, Error> {
+/// A temporary file on the same disk as `path`.
+fn draft_of(path: &Path) -> Result<File, Error> {
     if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
         return Err(Error::file(path, "it is not a regular file, so it will not be replaced"));
     }
-    let folder = Path::new(".").join(paths::folder(path));
-    fs::create_dir_all(&folder).map_err(Error::io(path))?;
-    // tempfile's own way to create it would leave the dataset readable by its owner alone.
-    tempfile::Builder::new()
-        .make_in(folder, |draft| File::create_new(draft))
+    let folder = folder_of(path);
+    fs::create_dir_all(&folder)
+        .and_then(|()| tempfile::tempfile_in(folder))
         .map_err(Error::io(path))
+}
+
+fn put_in_place(mut draft: File, path: &Path) -> io::Result<()> {
+    // tempfile's own way to create it would leave the dataset readable by its owner alone.
+    let mut named =
+        tempfile::Builder::new().make_in(folder_of(path), |name| File::create_new(name))?;
+    draft.rewind()?;
+    io::copy(&mut draft, named.as_file_mut())?;
+    named.as_file().sync_all()?;
+    named.persist(path)?;
+    Ok(())
+}
+
+fn folder_of(path: &Path) -> PathBuf {
+    Path::new(".").join(paths::folder(path))
 }
 
 /// What [`convert`] did.

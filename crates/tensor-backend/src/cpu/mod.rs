@@ -1,8 +1,6 @@
-//! The tuned CPU implementation of [`Kernels`], and the pieces that other crates build kernels from.
-//!
-//! [`matmul`], [`Packed`], [`max`] and [`exp_and_sum`] run on the calling thread. [`Cpu`] and
-//! [`parallel_matmul`] spread their work over the current rayon pool.
+//! The tuned CPU implementation of [`Kernels`], which spreads its work over the current rayon pool.
 
+// Of the pieces that the other crates build kernels from, only `parallel_matmul` leaves the calling thread.
 mod attention;
 mod backprop;
 mod buffer;
@@ -28,11 +26,15 @@ pub use attention::Cache;
 use isa::Isa;
 pub use linear::Linear;
 use linear::Weight;
+#[doc(hidden)]
 pub use math::{exp_and_sum, max};
 use packed::Format;
+#[doc(hidden)]
 pub use packed::Packed;
+#[doc(hidden)]
 pub use product::{matmul, parallel_matmul};
 use quantised::{Bits, Quantised};
+#[doc(hidden)]
 pub use recycled::Recycled;
 use views::{from_array, view};
 
