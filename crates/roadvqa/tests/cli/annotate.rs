@@ -216,6 +216,25 @@ fn a_clip_plays() {
 }
 
 #[test]
+fn the_file_alone_holds_every_edit_once_the_server_is_stopped() {
+    let folder = tempfile::tempdir().unwrap();
+    let sample = json!({"question": "Stop?", "answers": ["Yes"]});
+    let served = Served::start(&mut with_dataset(folder.path(), [sample]));
+    let (_, item) = served.call("api/next?stage=revise&person=first", &[], None).unwrap();
+    let action = json!({"action": "revise", "person": "first", "version": item["version"], "draft": item["draft"]});
+    assert_eq!(
+        served.call(&format!("api/items/{}", item["id"]), &[], Some(&action)).unwrap().0,
+        200
+    );
+    served.kill();
+
+    let copy = folder.path().join("copy.db");
+    fs::copy(folder.path().join("annotations.db"), &copy).unwrap();
+    let store = vqa_annotate::Store::open(copy).unwrap();
+    assert!(store.next(vqa_annotate::Stage::Vote, "second", 0).unwrap().is_some());
+}
+
+#[test]
 fn twenty_clients_and_a_kill_lose_nothing_that_was_acknowledged() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = with_dataset(

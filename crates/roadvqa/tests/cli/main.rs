@@ -9,6 +9,10 @@ mod endpoint;
 mod eval;
 mod generate;
 mod index;
+#[cfg(unix)]
+mod interrupts;
+#[cfg(target_os = "linux")]
+mod limits;
 #[path = "../../../vlm-openai/tests/server/mock.rs"]
 mod mock;
 mod score;
