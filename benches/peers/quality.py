@@ -1,55 +1,57 @@
-"""Prints what each precision costs: accuracy on single choices, and the options' KL divergence from exact weights'.
+"""Prints what each precision costs: accuracy on single choices, and the options' KL divergence from those in f32.
 
-    python benches/peers/quality.py ROADVQA MODEL OUT DATASET... [--peer]
+    python benches/peers/quality.py ROADVQA MODEL OUT DATASET...
 
-llama.cpp cannot be held to one tile, so with --peer only questions without a picture are asked. It is compared with its
-own run in bf16, which holds these checkpoints exactly.
+llama.cpp cannot be held to one tile, nor to our prompt. So its 4-bit decoder is run by roadvqa, as an adapter in f32.
+That spares it the rounding of the vision encoder and of each layer's inputs, which our own rows include.
 """
 
 import argparse
 import json
 import math
-import os
 import subprocess
 from pathlib import Path
-from statistics import mean
+from statistics import mean, stdev
 
-from llama_ask import serve
+import gguf
+import torch
+from huggingface_hub import hf_hub_download
+from llama_setup import build, convert
+from safetensors.numpy import save_file
+from safetensors.torch import load_file
 
-Result = tuple[float, dict[str, list[float]]]
+Samples = dict[str, dict[str, str]]
 
 
-def gather(args: argparse.Namespace) -> Path:
-    samples = []
-    for dataset in args.datasets:
+def gather(datasets: list[Path], path: Path) -> Samples:
+    """Writes the single choices to one file, with their dataset as their category."""
+    samples = {}
+    for dataset in datasets:
         for sample in map(json.loads, dataset.read_text().splitlines()):
-            sample["images"] = [str((dataset.parent / name).resolve()) for name in sample.get("images", [])]
-            if sample.get("options") and len(sample["answers"]) == 1 and not (args.peer and sample["images"]):
-                samples.append(sample)
-    args.out.mkdir(parents=True, exist_ok=True)
-    path: Path = args.out / "samples.jsonl"
-    path.write_text("".join(json.dumps(sample) + "\n" for sample in samples))
-    return path
+            if sample.get("options") and len(sample["answers"]) == 1:
+                images = [str((dataset.parent / name).resolve()) for name in sample.get("images", [])]
+                name = f"{dataset.stem}-{sample['id']}"
+                samples[name] = sample | {"id": name, "images": images, "category": dataset.stem}
+    path.write_text("".join(json.dumps(sample) + "\n" for sample in samples.values()))
+    return samples
 
 
-def evaluate(roadvqa: str, dataset: Path, name: str, flags: list[str]) -> Result:
-    out = dataset.parent / name
-    if not (out / "scores.json").exists():
-        command = [roadvqa, "eval", f"--dataset={dataset}", f"--out={out}", "--score-options", "--detail=low", *flags]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    predictions = map(json.loads, (out / "predictions.jsonl").read_text().splitlines())
-    probabilities = {line["id"]: line["probabilities"] for line in predictions}
-    return json.loads((out / "scores.json").read_text())["overall"]["accuracy"], probabilities
+def round_as_llama_cpp(model: str, folder: Path) -> None:
+    """Saves the decoder's matrices, each rounded to the type that llama-quantize gave it."""
+    build()
+    types = {tensor.name: tensor.tensor_type for tensor in gguf.GGUFReader(convert(model, "int4", "medium")[0]).tensors}
+    names, rounded = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, len(types)), {}
+    for name, tensor in load_file(hf_hub_download(model, "model.safetensors")).items():
+        if tensor.ndim == 2 and ("text_model" in name or "lm_head" in name):
+            kind = types[names.get_name(name.replace("text_model.", ""), [".weight"])]
+            rounded[name] = gguf.dequantize(gguf.quantize(tensor.to(torch.float32).numpy(), kind), kind)
+    folder.mkdir(exist_ok=True)
+    save_file(rounded, folder / "adapter_model.safetensors")
+    (folder / "adapter_config.json").write_text(json.dumps({"peft_type": "LORA"}))
 
 
 def divergence(exact: list[float], rounded: list[float]) -> float:
     return sum(p * math.log(p / max(q, 1e-6)) for p, q in zip(exact, rounded, strict=True) if p > 0)
-
-
-def report(name: str, exact: Result, rounded: Result) -> None:
-    accuracy, found = rounded
-    kl = mean(divergence(exact[1][sample], found[sample]) for sample in found)
-    print(f"| {name} | {len(found)} | {100 * accuracy:.1f} | {kl:.4f} |", flush=True)
 
 
 def main() -> None:
@@ -58,19 +60,30 @@ def main() -> None:
     parser.add_argument("model")
     parser.add_argument("out", type=Path)
     parser.add_argument("datasets", nargs="+", type=Path)
-    parser.add_argument("--peer", action="store_true")
     args = parser.parse_args()
-    dataset, ours, theirs = gather(args), {}, {}
+    args.out.mkdir(parents=True, exist_ok=True)
+    samples = gather(args.datasets, dataset := args.out / "samples.jsonl")
+    round_as_llama_cpp(args.model, adapter := args.out / "adapter")
+    runs = {precision: [f"--precision={precision}"] for precision in ["f32", "int8", "int4"]}
+    runs["q4_0"] = ["--precision=f32", f"--adapter={adapter}"]
 
-    for precision in ["f32", "int8", "int4"]:
-        flags = ["--model", args.model, "--precision", precision, f"--feature-cache={args.out / 'features'}"]
-        ours[precision] = evaluate(args.roadvqa, dataset, precision, flags)
-        report(precision, ours["f32"], ours[precision])
-    for precision in ["bf16", "int8", "int4"] if args.peer else []:
-        with serve(args.model, precision, "medium", os.cpu_count() or 1) as (url, _):
-            flags = ["--endpoint", url, "--concurrency=1"]
-            theirs[precision] = evaluate(args.roadvqa, dataset, f"llama-{precision}", flags)
-        report(f"llama.cpp {precision}", theirs["bf16"], theirs[precision])
+    print("| Weights | Questions | Count | Accuracy | KL, with its standard error |\n| --- | --- | --: | --: | --: |")
+    found = {}
+    for name, flags in runs.items():
+        flags += [f"--model={args.model}", f"--dataset={dataset}", f"--feature-cache={args.out / 'features'}"]
+        command = [args.roadvqa, "eval", f"--out={args.out / name}", "--score-options", "--detail=low", *flags]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        lines = map(json.loads, (args.out / name / "predictions.jsonl").read_text().splitlines())
+        found[name] = {line["id"]: line for line in lines}
+        for category in [dataset.stem for dataset in args.datasets] + ["all"]:
+            ids = [key for key, sample in samples.items() if category in (sample["category"], "all")]
+            accuracy = mean(found[name][key]["choices"] == samples[key]["answers"] for key in ids)
+            kl = [divergence(found["f32"][key]["probabilities"], found[name][key]["probabilities"]) for key in ids]
+            error = stdev(kl) / math.sqrt(len(kl))
+            print(
+                f"| {name} | {category} | {len(ids)} | {100 * accuracy:.1f} | {mean(kl):.4f} ± {error:.4f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
     let (url, packages) = (format!("file://{}", root.display()), scratch.path().join("packages"));
     let patches = unpack_packages(shell, &packages)?;
     let _inside = shell.push_dir(scratch.path());
-    let _target = shell.push_env("CARGO_TARGET_DIR", root.join("target/install"));
-    // Nothing here is timed, and an optimised build takes several times as long.
+    // Shared with the workspace, so that the installs find their dependencies built.
+    let _target = shell.push_env("CARGO_TARGET_DIR", root.join("target"));
     let _quick = shell.push_env("CARGO_PROFILE_DEV_DEBUG", "false");
     shell.copy_file(root.join("examples/assets/road.png"), "junction.jpg")?;
 
@@ -41,13 +41,10 @@ pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
     let (assets, from_package) =
         (root.join("examples/assets"), packages.join(format!("roadvqa-{VERSION}")));
     let installs = [
+        cmd!(shell, "cargo install --quiet --force --root installed --locked --git {url} roadvqa"),
         cmd!(
             shell,
-            "cargo install --quiet --debug --force --root installed --locked --git {url} roadvqa"
-        ),
-        cmd!(
-            shell,
-            "cargo install --quiet --debug --force --root installed --config patches.toml --path {from_package}"
+            "cargo install --quiet --force --root installed --config patches.toml --path {from_package}"
         ),
     ];
     for install in installs {

@@ -90,6 +90,16 @@ fn given_or<'a>(given: &'a [String], defaults: &[&'a str]) -> Vec<&'a str> {
     if given.is_empty() { defaults.into() } else { given.iter().map(String::as_str).collect() }
 }
 
+/// What `roadvqa` and the peers' scripts all take.
+fn shared_flags<'a>(
+    model: &'a str,
+    detail: &'a str,
+    precision: &'a str,
+    threads: &'a str,
+) -> [&'a str; 8] {
+    ["--model", model, "--detail", detail, "--precision", precision, "--threads", threads]
+}
+
 impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
         let (roadvqa, mut comparisons) = (build(shell, "roadvqa")?, Vec::new());
@@ -112,16 +122,7 @@ impl Args {
             for detail in given_or(&self.details, &["medium"]) {
                 ensure!(detail != "low", "llama.cpp cannot be held to one tile");
                 for precision in given_or(&self.precisions, &["int8", "int4"]) {
-                    let flags = [
-                        "--model",
-                        model,
-                        "--detail",
-                        detail,
-                        "--precision",
-                        precision,
-                        "--threads",
-                        threads,
-                    ];
+                    let flags = shared_flags(model, detail, precision, threads);
                     let name = format!("{}, {detail}, {precision}", short(model));
                     comparisons.extend(
                         Case { roadvqa, python, image, name, flags }.compare(shell, self.runs)?,
@@ -185,29 +186,18 @@ impl Args {
     ) -> anyhow::Result<[Comparison; 3]> {
         let medium = if self.video.is_some() { "--video" } else { "--image" };
         let (file, threads) = (self.file()?, self.threads()?);
-        let flags = [
-            "--model",
-            model,
-            "--detail",
-            detail,
-            "--precision",
-            precision,
-            "--threads",
-            &threads,
-            "--max-tokens",
-            TOKENS,
-        ];
+        let flags = shared_flags(model, detail, precision, &threads);
         let (runs, compile) = (self.runs.to_string(), self.compile.then_some("--compile"));
 
         let theirs = measure::<Vec<Run>>(cmd!(
             shell,
-            "{python} benches/peers/transformers_ask.py {flags...} {compile...} --runs {runs} {medium} {file} {QUESTION}"
+            "{python} benches/peers/transformers_ask.py {flags...} --max-tokens {TOKENS} {compile...} --runs {runs} {medium} {file} {QUESTION}"
         ))?;
         let (mut ours, mut megabytes) = (Vec::new(), 0.0);
         for _ in 0..self.runs {
             let run = measure::<Run>(cmd!(
                 shell,
-                "{roadvqa} ask --json {flags...} {medium} {file} {QUESTION}"
+                "{roadvqa} ask --json {flags...} --max-tokens {TOKENS} {medium} {file} {QUESTION}"
             ))?;
             megabytes = run.megabytes.max(megabytes);
             ours.push(run.output);
