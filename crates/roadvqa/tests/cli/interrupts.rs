@@ -18,7 +18,10 @@ fn an_interrupted_conversion_leaves_the_folder_as_it_was() {
         .unwrap();
     fs::write(folder.path().join("out.jsonl"), "earlier").unwrap();
 
-    let mut command = roadvqa(folder.path(), &["data", "convert", "in.jsonl", "--out=out.jsonl"]);
+    // Tests that run as a shell's background job would pass on its deafness to Ctrl-C.
+    let mut command = Command::new("env");
+    command.args(["--default-signal=INT", env!("CARGO_BIN_EXE_roadvqa")]);
+    command.args(["data", "convert", "in.jsonl", "--out=out.jsonl"]).current_dir(&folder);
     let mut process = command.stderr(Stdio::piped()).spawn().unwrap();
     let mut messages = BufReader::new(process.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(messages.any(|message| message.contains("line 2")));

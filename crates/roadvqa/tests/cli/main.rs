@@ -9,7 +9,7 @@ mod endpoint;
 mod eval;
 mod generate;
 mod index;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod interrupts;
 #[cfg(target_os = "linux")]
 mod limits;
