@@ -34,6 +34,8 @@ pub(crate) fn arm(shell: &Shell) -> anyhow::Result<()> {
     test.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu")
         .arg("--config=profile.gpu-check.package.tensor-backend.opt-level=2")
+        // Its Arm assembly compiles only when inlined.
+        .arg("--config=profile.gpu-check.package.gemm-f16.opt-level=3")
         .run()
         .context("this needs Rust's aarch64-unknown-linux-gnu target, gcc-aarch64-linux-gnu and qemu-user")
 }
