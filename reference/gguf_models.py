@@ -129,14 +129,18 @@ def write_embedder(path: Path, folder: Path, config: dict[str, Any], tensors: Te
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("out", type=Path)
-    out = parser.parse_args().out
-    out.mkdir(parents=True, exist_ok=True)
+    parser.add_argument("--without-smolvlm", action="store_true")
+    args = parser.parse_args()
+    (out := args.out).mkdir(parents=True, exist_ok=True)
+
+    write_embedder(out / "minilm.gguf", *download("sentence-transformers/all-MiniLM-L6-v2"))
+    if args.without_smolvlm:
+        return
 
     folder, config, tensors = download("HuggingFaceTB/SmolVLM-256M-Instruct")
     seeing = {key: tensors.pop(key) for key in list(tensors) if "vision_model" in key or "connector" in key}
     write_decoder(out / "smolvlm.gguf", folder, config["text_config"], tensors)
     write_vision_tower(out / "mmproj-smolvlm.gguf", config, seeing)
-    write_embedder(out / "minilm.gguf", *download("sentence-transformers/all-MiniLM-L6-v2"))
 
 
 if __name__ == "__main__":

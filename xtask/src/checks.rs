@@ -11,13 +11,17 @@ use crate::{invariants, llama_cpp, python};
 /// The examples that end in seconds. The second downloads a small model.
 const QUICK_EXAMPLES: [&str; 2] = ["own_burn_model", "own_vlm"];
 
-pub(crate) fn test(shell: &Shell) -> anyhow::Result<()> {
+pub(crate) fn test(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {
     let ignored = shell.var_os("ROADVQA_TEST_DATA").map(|_| "--include-ignored");
     if ignored.is_some() {
-        llama_cpp::prepare(shell)?;
+        llama_cpp::prepare(shell, without_smolvlm)?;
     }
-    cmd!(shell, "cargo test --release --locked --workspace --no-fail-fast -- {ignored...}")
-        .run()?;
+    let skip = without_smolvlm.then_some("--skip=published_smolvlm");
+    cmd!(
+        shell,
+        "cargo test --release --locked --workspace --no-fail-fast -- {ignored...} {skip...}"
+    )
+    .run()?;
     // The tests built them. `cargo run` would build them again, with other features.
     let target = shell.var("CARGO_TARGET_DIR").unwrap_or("target".into());
     for example in QUICK_EXAMPLES.iter().take(if ignored.is_some() { usize::MAX } else { 1 }) {

@@ -12,7 +12,7 @@ const PACKAGE: &str = "llama.cpp=9222";
 /// Puts `llama-server` on the shell's path, and the models' folder in `ROADVQA_TEST_GGUF`.
 ///
 /// What the machine lacks is installed under `target/`.
-pub(crate) fn prepare(shell: &Shell) -> anyhow::Result<()> {
+pub(crate) fn prepare(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {
     let target = shell.current_dir().join("target");
     let (programs, models) = (target.join("llama.cpp"), target.join("gguf"));
 
@@ -26,7 +26,8 @@ pub(crate) fn prepare(shell: &Shell) -> anyhow::Result<()> {
 
     if shell.var_os("ROADVQA_TEST_GGUF").is_none() {
         let python = python::with(shell, "gguf")?;
-        cmd!(shell, "{python} reference/gguf_models.py {models}").run()?;
+        let skip = without_smolvlm.then_some("--without-smolvlm");
+        cmd!(shell, "{python} reference/gguf_models.py {models} {skip...}").run()?;
         shell.set_var("ROADVQA_TEST_GGUF", models);
     }
     Ok(())

@@ -18,7 +18,11 @@ use xshell::Shell;
 #[command(name = "cargo xtask")]
 enum Task {
     /// Run the tests; with ROADVQA_TEST_DATA set, also those on real models and data
-    Test,
+    Test {
+        /// Leave out the tests on SmolVLM's published weights, where the hub does not serve them
+        #[arg(long)]
+        without_smolvlm: bool,
+    },
     /// Check formatting, clippy, rustdoc, the Python scripts and the architecture's invariants
     Lint,
     /// Lint and build the CUDA and wgpu kernels, and test the wgpu ones; a software driver will do
@@ -50,7 +54,7 @@ fn main() -> anyhow::Result<()> {
         Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"),
     );
     match task {
-        Task::Test => checks::test(&shell),
+        Task::Test { without_smolvlm } => checks::test(&shell, without_smolvlm),
         Task::Lint => checks::lint(&shell),
         Task::GpuCheck => gpu::check(&shell),
         Task::GpuBundle { profile } => gpu::bundle(&shell, &profile),

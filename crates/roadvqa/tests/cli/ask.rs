@@ -118,7 +118,7 @@ fn a_closed_pipe_ends_quietly() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
-fn a_real_model_answers_and_then_loads_offline() {
+fn published_smolvlm_answers_and_then_loads_offline() {
     let mut command = roadvqa(
         &test_data("road-photos/ego"),
         &["ask", "--model", "HuggingFaceTB/SmolVLM-256M-Instruct"],

@@ -171,7 +171,7 @@ fn wrong_usage_is_status_two() {
 /// The expected replies come from `reference/eval_loop.py`.
 #[test]
 #[ignore = "needs the test data and SmolVLM-256M"]
-fn predictions_match_a_plain_transformers_loop() {
+fn published_smolvlm_predicts_as_a_plain_transformers_loop_does() {
     let expected =
         json_lines(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/eval-loop.jsonl"));
     assert_eq!(expected.len(), 50);

@@ -25,7 +25,7 @@ fn a_test_paper_needs_no_model() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
-fn the_default_model_writes_distinct_questions_that_pass_the_checks() {
+fn published_smolvlm_writes_distinct_questions_that_pass_the_checks() {
     let folder = tempfile::tempdir().unwrap();
     stdout(
         roadvqa(folder.path(), &["generate", "--count=12", "--out=out.jsonl"])

@@ -103,7 +103,7 @@ fn an_answer_stops_at_the_end_of_the_context_and_a_longer_prompt_is_refused() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
-fn option_scores_find_the_right_option_wherever_it_stands() {
+fn published_smolvlm_finds_the_right_option_wherever_it_stands() {
     let model = load(SMOLVLM, Precision::Auto, Detail::Low);
     let image = Image::open(photos().join("ego/snow-covered-road-parked-cars.jpg")).unwrap();
     let mut options = ["Snow", "Sand", "Leaves"];

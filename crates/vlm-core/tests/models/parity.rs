@@ -131,13 +131,13 @@ fn phi4_matches_transformers_in_both_layouts() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
-fn smolvlm_matches_transformers() {
+fn published_smolvlm_matches_transformers() {
     assert_parity(SMOLVLM, "smolvlm-256m.jsonl", &photos(), 1e-3);
 }
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
-fn bf16_stays_near_f32() {
+fn published_smolvlm_in_bf16_stays_near_f32() {
     let model = load(SMOLVLM, Precision::Bf16, Detail::Low);
     for case in cases::<Case>("smolvlm-256m.jsonl").iter().filter(|case| case.detail == "low") {
         let error = case.logit_error(&model, &case.prompt(&photos()));
@@ -148,7 +148,7 @@ fn bf16_stays_near_f32() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
-fn most_answers_survive_another_jpeg_decoder() {
+fn published_smolvlm_keeps_most_answers_with_another_jpeg_decoder() {
     #[derive(Deserialize)]
     struct Case {
         photo: String,
@@ -171,7 +171,7 @@ fn most_answers_survive_another_jpeg_decoder() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads a model"]
-fn smolvlm2_describes_clips_as_transformers_does() {
+fn published_smolvlm2_describes_clips_as_transformers_does() {
     #[derive(Deserialize)]
     struct Case {
         clip: String,

@@ -52,7 +52,7 @@ impl Drop for LlamaServer {
 
 #[test]
 #[ignore = "needs llama.cpp and converted models"]
-fn llama_cpp_sees_pictures_streams_and_scores_options() {
+fn published_smolvlm_in_llama_cpp_sees_pictures_streams_and_scores_options() {
     let arguments = ["-m", "smolvlm.gguf", "--mmproj", "mmproj-smolvlm.gguf", "-c", "2048"];
     let llama = LlamaServer::start(&arguments);
     let server = llama.client(KEY);
