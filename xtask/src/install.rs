@@ -9,7 +9,7 @@ const LIBRARIES: [&str; 6] =
     ["adcot-loss", "caf-attention", "datasets", "kg-rag", "vlm-core", "vqa-metrics"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
+pub(crate) fn check(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {
     let (root, scratch) = (shell.current_dir(), shell.create_temp_dir()?);
     let (url, packages) = (format!("file://{}", root.display()), scratch.path().join("packages"));
     let patches = unpack_packages(shell, &packages)?;
@@ -18,6 +18,12 @@ pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
     let _target = shell.push_env("CARGO_TARGET_DIR", root.join("target"));
     let _quick = shell.push_env("CARGO_PROFILE_DEV_DEBUG", "false");
     shell.copy_file(root.join("examples/assets/road.png"), "junction.jpg")?;
+    if without_smolvlm {
+        // A folder comes before the hub's model of the same name.
+        let tiny = root.join("crates/vlm-core/tests/fixtures/tiny-smolvlm");
+        shell.create_dir("HuggingFaceTB")?;
+        cmd!(shell, "cp --recursive {tiny} HuggingFaceTB/SmolVLM-500M-Instruct").run()?;
+    }
 
     for name in LIBRARIES {
         let readme = shell.read_file(root.join("crates").join(name).join("README.md"))?;

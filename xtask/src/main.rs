@@ -34,7 +34,11 @@ enum Task {
         profile: String,
     },
     /// Use each library from a project of its own, and install the command, from git and from packages
-    Install,
+    Install {
+        /// Answer with a tiny model of random weights, where the hub does not serve SmolVLM
+        #[arg(long)]
+        without_smolvlm: bool,
+    },
     /// Test the CPU kernels on an emulated Arm processor
     ArmCheck,
     /// Time roadvqa beside the tools that it replaces
@@ -58,7 +62,7 @@ fn main() -> anyhow::Result<()> {
         Task::Lint => checks::lint(&shell),
         Task::GpuCheck => gpu::check(&shell),
         Task::GpuBundle { profile } => gpu::bundle(&shell, &profile),
-        Task::Install => install::check(&shell),
+        Task::Install { without_smolvlm } => install::check(&shell, without_smolvlm),
         Task::ArmCheck => checks::arm(&shell),
         Task::Bench(args) => args.run(&shell),
         Task::Reference(args) => args.run(&shell),
