@@ -29,13 +29,14 @@ fn main() -> anyhow::Result<()> {
         (LocalVlm::load(LocalVlm::DEFAULT, &load)?, GenerateOptions::default());
     (writing.count, writing.kinds) = (Some(8), vec![datasets::Kind::SingleChoice]);
     let (material, author) = (Material::open(&[pictures], false)?, Author::new(&teacher, &teacher));
-    vqa_annotate::generate(
+    let made = vqa_annotate::generate(
         &material,
         out.join("questions.jsonl"),
         Some(author),
         &writing,
         &mut |_| {},
     )?;
+    anyhow::ensure!(made.samples >= 2, "too few questions passed the checks; give more pictures");
     let mut training = read("questions.jsonl")?;
     let test = Dataset::from_samples("held out", training.split_off(training.len() * 3 / 4));
     vlm_train::teach(

@@ -122,7 +122,7 @@ pub struct Generated {
 
 /// Writes samples to `out`. `author` may be `None` for material that [needs no model](Material::needs_model).
 ///
-/// Questions are saved as they come, so a rerun after a kill goes on.
+/// Questions are saved as they come, so a rerun after a kill goes on. If no sample is made, `out` is left as it was.
 pub fn generate(
     material: &Material,
     out: impl AsRef<Path>,
