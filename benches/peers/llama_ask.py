@@ -23,9 +23,7 @@ QUESTIONS = ["What is ahead?", "What is the weather like?", "What colour is the 
 
 
 @contextmanager
-def serve(
-    model: str, precision: str, detail: str, threads: int, slots: int = 1, flash: str = "off"
-) -> Iterator[tuple[str, int]]:
+def serve(model: str, precision: str, detail: str, threads: int, slots: int, flash: str) -> Iterator[tuple[str, int]]:
     """The server's address and its process id."""
     build()
     decoder, vision = convert(model, precision, detail)
@@ -90,7 +88,7 @@ def main() -> None:
     parser.add_argument("--precision", choices=TYPES, required=True)
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--max-tokens", type=int, default=ANSWER_TOKENS)
-    parser.add_argument("--flash", choices=["on", "off"], default="off", help="off is faster, and on takes less memory")
+    parser.add_argument("--flash", choices=["on", "off"], required=True)
     args = parser.parse_args()
     dataset, crops = write_questions(args.image)
 

@@ -13,6 +13,8 @@ use super::{Comparison, Samples};
 
 const PEER: &str = "llama.cpp";
 const ANSWER_TOKENS: &str = "16";
+/// Which is better for the peer depends on the CPU and on the measure, so each figure is the better of the two.
+const FLASH: [&str; 2] = ["--flash=on", "--flash=off"];
 
 pub(super) struct Case<'a> {
     pub(super) roadvqa: &'a Path,
@@ -57,23 +59,32 @@ impl Case<'_> {
 
         let [mut first_token, mut decode, mut memory, mut throughput] =
             [(); 4].map(|()| Samples::default());
-        let leanest = measure::<PeerRun>(peer(TOKENS).args(["--flash=on", QUESTION]))?.output;
         let mut load = 0.0;
         for _ in 0..runs {
-            let (theirs, ours) = (measure::<PeerRun>(peer(TOKENS).arg(QUESTION))?.output, ask()?);
+            let [on, off] =
+                FLASH.map(|flash| measure::<PeerRun>(peer(TOKENS).args([flash, QUESTION])));
+            let (on, off, ours) = (on?.output, off?.output, ask()?);
             // The two write the markup around tiles a little differently. A tile has 64 tokens.
-            let lengths = [&ours.output, &theirs.run].map(|run| run.tokens.prompt);
+            let lengths = [&ours.output, &on.run].map(|run| run.tokens.prompt);
             ensure!(
                 lengths[0].abs_diff(lengths[1]) < 32,
                 "the two sides read prompts of {lengths:?} tokens"
             );
-            first_token.push(ours.output.seconds.first_token, theirs.run.seconds.first_token);
-            decode.push(ours.output.tokens_a_second(), theirs.run.tokens_a_second());
-            memory.push(ours.megabytes, theirs.megabytes.min(leanest.megabytes));
+            first_token.push(
+                ours.output.seconds.first_token,
+                on.run.seconds.first_token.min(off.run.seconds.first_token),
+            );
+            decode.push(
+                ours.output.tokens_a_second(),
+                on.run.tokens_a_second().max(off.run.tokens_a_second()),
+            );
+            memory.push(ours.megabytes, on.megabytes.min(off.megabytes));
             load = ours.output.seconds.load;
         }
 
-        let Questions { dataset, questions, seconds } = measure(peer(ANSWER_TOKENS))?.output;
+        let [on, off] = FLASH.map(|flash| measure::<Questions>(peer(ANSWER_TOKENS).arg(flash)));
+        let Questions { dataset, questions, seconds } = on?.output;
+        let seconds = seconds.min(off?.output.seconds);
         let (scratch, started) = (shell.create_temp_dir()?, Instant::now());
         let out = scratch.path();
         let evaluate = cmd!(shell, "{roadvqa} eval {flags...} --dataset {dataset} --out {out}");
