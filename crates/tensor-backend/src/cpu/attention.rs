@@ -78,6 +78,8 @@ pub(super) fn attend(
         sequences.push((input, out));
     }
 
+    // These keys are never stored, so narrowing them pays only where the CPU multiplies bf16 itself.
+    let format = if cpu.isa.multiplies_bf16() { cpu.format } else { Format::F32 };
     let group = heads.group();
     sequences.into_par_iter().for_each(|(qkv, mut out)| {
         out.axis_chunks_iter_mut(Axis(1), group * heads.width)
@@ -85,7 +87,7 @@ pub(super) fn attend(
             .enumerate()
             .for_each(|(index, out)| {
                 let head = Head::new(qkv, heads, index);
-                let mut memory = Memory::new(heads.width, qkv.nrows(), cpu.format);
+                let mut memory = Memory::new(heads.width, qkv.nrows(), format);
                 memory.append(cpu.isa, &head);
                 let bias = bias
                     .map(|bias| bias.slice_move(s![index * group..(index + 1) * group, .., ..]));
