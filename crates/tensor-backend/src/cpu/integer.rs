@@ -12,7 +12,7 @@ use super::buffer::Line;
 use super::isa::Isa;
 use super::microkernel::{STREAMING_ROWS, prefetch, prefetch_ahead_of};
 use super::packed::PANEL;
-use super::quantised::{Bits, GROUP, InputGroup, Quantised};
+use super::quantised::{Bits, GROUP, GROUP_WORDS, InputGroup, Quantised};
 
 impl Quantised {
     /// Multiplies the rows of `inputs` by as many columns as `out` has, from `first_panel` on.
@@ -57,10 +57,12 @@ trait Dot<S: Simd> {
     /// The rows of a tile, which is a panel wide or has two vectors.
     const ROWS: usize;
     /// Whether codes of 8 bits must come signed, with 128 taken off.
-    const SIGNED: bool;
+    const SIGNED: bool = false;
+    /// Whether codes of 8 bits and their inputs must come as 16-bit numbers, two to a lane.
+    const WIDE: bool = false;
 
-    /// Adds each lane's dot product. The weights are unsigned unless `signed`, and the inputs are signed.
-    fn add(sum: S::i32s, weights: S::u32s, inputs: S::u32s, signed: bool) -> S::i32s;
+    /// Adds each lane's dot product. The inputs are signed.
+    fn add(sum: S::i32s, weights: S::u32s, inputs: S::u32s, wide: bool) -> S::i32s;
 
     fn to_floats(sum: S::i32s) -> S::f32s;
 }
@@ -69,7 +71,6 @@ struct Portable;
 
 impl Dot<pulp::Scalar> for Portable {
     const ROWS: usize = 2;
-    const SIGNED: bool = false;
 
     #[inline(always)]
     fn add(sum: i32, weights: u32, inputs: u32, _: bool) -> i32 {
@@ -161,7 +162,8 @@ impl Product<'_> {
         totals: &mut [Line; ROWS],
     ) {
         let lines_a_group = if PARTS == 1 { Bits::Eight } else { Bits::Four }.lines_a_group();
-        let (signed, first) = (D::SIGNED && PARTS == 1, column / S::F32_LANES);
+        let (signed, wide) = (D::SIGNED && PARTS == 1, D::WIDE && PARTS == 1);
+        let (parts, first) = (if wide { 2 } else { PARTS }, column / S::F32_LANES);
         assert!((first + VECTORS) * S::F32_LANES <= PANEL);
         let vector = |line: &Line, index: usize| S::as_simd_u32s(&line.0).0[first + index];
         let inputs = &self.inputs[row * self.groups..][..ROWS * self.groups];
@@ -170,12 +172,19 @@ impl Product<'_> {
         let mut upcoming = self.panel.as_ptr_range().end.cast::<u8>();
         upcoming = upcoming.wrapping_add(row / D::ROWS % 4 * size_of_val(self.panel) / 4);
 
+        let mut widened = [[[0; GROUP_WORDS]; 2]; ROWS];
+
         for (group, lines) in self.panel.chunks_exact(lines_a_group).take(self.groups).enumerate() {
             // SAFETY: `inputs` has `groups` for each of the rows, and `group` is below that.
             let input = |r: usize| unsafe { inputs.get_unchecked(r * self.groups + group) };
             let mut sums = [[simd.splat_i32s(0); VECTORS]; ROWS];
             if streams {
                 prefetch_ahead_of(&lines[0]);
+            }
+            if wide {
+                for r in 0..ROWS {
+                    widened[r] = even_and_odd_bytes(&input(r).words);
+                }
             }
             for step in 0..lines_a_group - 1 {
                 let line = &lines[1 + step];
@@ -185,15 +194,18 @@ impl Product<'_> {
                     prefetch(upcoming);
                     upcoming = upcoming.wrapping_add(size_of::<Line>() / 4);
                 }
-                for part in 0..PARTS {
+                for part in 0..parts {
                     let mut weights = [simd.splat_u32s(0); VECTORS];
                     for v in 0..VECTORS {
-                        weights[v] = codes::<S, PARTS>(simd, vector(line, v), part, signed);
+                        weights[v] = codes::<S, D, PARTS>(simd, vector(line, v), part);
                     }
                     for r in 0..ROWS {
-                        let word = simd.splat_u32s(input(r).words[step * PARTS + part]);
+                        let word = simd.splat_u32s(match wide {
+                            true => widened[r][part][step],
+                            false => input(r).words[step * PARTS + part],
+                        });
                         for v in 0..VECTORS {
-                            sums[r][v] = D::add(sums[r][v], weights[v], word, signed);
+                            sums[r][v] = D::add(sums[r][v], weights[v], word, wide);
                         }
                     }
                 }
@@ -222,22 +234,28 @@ impl Product<'_> {
     }
 }
 
-/// One step's codes, a byte each.
+/// One part of a line's codes, as `D` multiplies them.
 #[inline(always)]
-fn codes<S: Simd, const PARTS: usize>(
-    simd: S,
-    words: S::u32s,
-    part: usize,
-    signed: bool,
-) -> S::u32s {
-    match PARTS {
-        1 if signed => simd.xor_u32s(words, simd.splat_u32s(0x8080_8080)),
-        1 => words,
-        _ => simd.and_u32s(
-            simd.wrapping_dyn_shr_u32s(words, simd.splat_u32s(4 * part as u32)),
-            simd.splat_u32s(0x0F0F_0F0F),
-        ),
+fn codes<S: Simd, D: Dot<S>, const PARTS: usize>(simd: S, words: S::u32s, part: usize) -> S::u32s {
+    let (shift, mask) = match PARTS {
+        1 if D::SIGNED => return simd.xor_u32s(words, simd.splat_u32s(0x8080_8080)),
+        1 if D::WIDE => (8, 0x00FF_00FF),
+        1 => return words,
+        _ => (4, 0x0F0F_0F0F),
+    };
+    let shifted = simd.wrapping_dyn_shr_u32s(words, simd.splat_u32s(shift * part as u32));
+    simd.and_u32s(shifted, simd.splat_u32s(mask))
+}
+
+/// Each as a signed 16-bit number.
+#[inline(always)]
+fn even_and_odd_bytes(words: &[u32; GROUP_WORDS]) -> [[u32; GROUP_WORDS]; 2] {
+    let pairs: [i16; GROUP / 2] = bytemuck::cast(*words);
+    let (mut even, mut odd) = (pairs, pairs);
+    for (even, odd) in even.iter_mut().zip(&mut odd) {
+        (*even, *odd) = (*even << 8 >> 8, *odd >> 8);
     }
+    bytemuck::cast([even, odd])
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -254,7 +272,6 @@ mod x86 {
 
     impl Dot<V4> for Vnni {
         const ROWS: usize = 6;
-        const SIGNED: bool = false;
 
         #[inline(always)]
         fn add(sum: i32x16, weights: u32x16, inputs: u32x16, _: bool) -> i32x16 {
@@ -274,26 +291,26 @@ mod x86 {
         product.run::<_, Vnni>(simd, out);
     }
 
-    /// AVX2 adds pairs of products in 16 bits, which whole unsigned bytes would overflow.
+    /// AVX2 adds pairs of bytes' products in 16 bits, which codes of 8 bits would overflow.
     struct Avx2;
 
     impl Dot<V3> for Avx2 {
         const ROWS: usize = 4;
-        const SIGNED: bool = true;
+        const WIDE: bool = true;
 
         #[inline(always)]
-        fn add(sum: i32x8, weights: u32x8, inputs: u32x8, signed: bool) -> i32x8 {
+        fn add(sum: i32x8, weights: u32x8, inputs: u32x8, wide: bool) -> i32x8 {
             let (weights, inputs) = (cast(weights), cast(inputs));
             // SAFETY: only `avx2` uses this, with the instructions enabled.
             unsafe {
-                let pairs = match signed {
-                    true => _mm256_maddubs_epi16(
-                        _mm256_abs_epi8(inputs),
-                        _mm256_sign_epi8(weights, inputs),
+                let products = match wide {
+                    true => _mm256_madd_epi16(weights, inputs),
+                    false => _mm256_madd_epi16(
+                        _mm256_maddubs_epi16(weights, inputs),
+                        _mm256_set1_epi16(1),
                     ),
-                    false => _mm256_maddubs_epi16(weights, inputs),
                 };
-                cast(_mm256_add_epi32(cast(sum), _mm256_madd_epi16(pairs, _mm256_set1_epi16(1))))
+                cast(_mm256_add_epi32(cast(sum), products))
             }
         }
 
