@@ -166,7 +166,9 @@ pub struct LayerInfo {
     pub shape: [usize; 2],
     /// Whether it keeps 8 bits where others get 4.
     pub is_sensitive: bool,
-    /// A path, less its extension, at which rounded weights are kept. It must change when the weights do.
+    /// The mean square of each input, by which rounding to 4 bits weighs its errors. If empty, all count alike.
+    pub importance: Vec<f32>,
+    /// A path, less its extension, at which rounded weights are kept. It must change when the weights or their importance do.
     pub cache: Option<PathBuf>,
 }
 

@@ -99,7 +99,7 @@ impl Kernels for Cpu {
 
     fn load_linear(&self, weight: TensorData, bias: Option<TensorData>) -> Linear {
         let weight = match self.bits {
-            Some(bits) => Weight::Integer(Quantised::new(self.isa, &weight, bits)),
+            Some(bits) => Weight::Integer(Quantised::new(self.isa, &weight, bits, &[])),
             None => Weight::float(weight, self.format),
         };
         Linear::new(weight, bias)
@@ -118,13 +118,17 @@ impl Kernels for Cpu {
         let file = (layer.cache.as_ref())
             .filter(|_| layer.shape.iter().product::<usize>() >= LEAST_CACHED_WEIGHTS)
             .map(|stem| {
-                stem.with_added_extension(if bits == Bits::Eight { "int8" } else { "int4" })
+                stem.with_added_extension(match bits {
+                    Bits::Eight => "int8",
+                    Bits::Four if layer.importance.is_empty() => "int4",
+                    Bits::Four => "weighed.int4",
+                })
             });
         if let Some(Ok(cached)) = file.as_ref().map(|file| Quantised::read(file, layer.shape, bits))
         {
             return Ok(Linear::new(Weight::Integer(cached), bias));
         }
-        let rounded = Quantised::new(self.isa, &weight()?, bits);
+        let rounded = Quantised::new(self.isa, &weight()?, bits, &layer.importance);
         // Without the file, the next load is only slower.
         let _ = file.map(|file| rounded.write(&file));
         Ok(Linear::new(Weight::Integer(rounded), bias))

@@ -66,9 +66,13 @@ impl Quantised {
     }
 
     /// Rounds the transpose of a `[columns, depth]` weight.
-    pub(super) fn new(isa: Isa, weight: &TensorData, bits: Bits) -> Self {
+    pub(super) fn new(isa: Isa, weight: &TensorData, bits: Bits, importance: &[f32]) -> Self {
         let mut matrix = Self::zeroed(weight.shape.dims(), bits);
         let (depth, panel_lines) = (matrix.depth, matrix.panel_lines());
+        let shares: Vec<_> = (0..depth)
+            .step_by(GROUP)
+            .map(|first| shares(importance.get(first..).unwrap_or_default()))
+            .collect();
         let row_bytes = depth * weight.dtype.size();
         let panels = matrix.lines.par_chunks_mut(panel_lines);
         panels.zip(weight.as_bytes().par_chunks(PANEL * row_bytes)).for_each(|(panel, rows)| {
@@ -79,8 +83,10 @@ impl Quantised {
                     || {
                         widen(bytes, weight.dtype, &mut values[..depth]);
                         let groups = panel.chunks_mut(bits.lines_a_group());
-                        for (lines, values) in groups.zip(values.as_chunks().0) {
-                            set_group(lines, column, values, bits);
+                        for ((lines, values), shares) in
+                            groups.zip(values.as_chunks().0).zip(&shares)
+                        {
+                            set_group(lines, column, values, Grid::fit(values, shares, bits), bits);
                         }
                     },
                 );
@@ -137,9 +143,17 @@ fn widen(bytes: &[u8], dtype: DType, values: &mut [f32]) {
     }
 }
 
+/// What each of a group's errors counts for, out of 1. None counts for nothing, since importance is an estimate.
+fn shares(importance: &[f32]) -> [f32; GROUP] {
+    let given = std::array::from_fn(|index| importance.get(index).copied().unwrap_or(0.0));
+    let least = 0.01 * sum(given) / GROUP as f32 + f32::MIN_POSITIVE;
+    let raised = given.map(|value| value + least);
+    let total = sum(raised);
+    raised.map(|value| value / total)
+}
+
 #[inline(always)]
-fn set_group(lines: &mut [Line], column: usize, values: &[f32; GROUP], bits: Bits) {
-    let grid = Grid::fit(values, bits);
+fn set_group(lines: &mut [Line], column: usize, values: &[f32; GROUP], grid: Grid, bits: Bits) {
     let [scale, offset] = [grid.scale, grid.offset].map(round_to_bf16);
     let [stored_scale, stored_offset] =
         [scale, offset].map(|bits| bf16::from_bits(bits as u16).to_f32());
@@ -165,7 +179,7 @@ struct Grid {
 impl Grid {
     /// With sixteen codes, clipping the extremes pays: several spans are tried, and the best is refined.
     #[inline(always)]
-    fn fit(values: &[f32; GROUP], bits: Bits) -> Self {
+    fn fit(values: &[f32; GROUP], shares: &[f32; GROUP], bits: Bits) -> Self {
         let (low, high) = (fold(*values, lesser), fold(*values, greater));
         let ((first, last), span) = (bits.codes(), high - low);
         let clipped = |below: f32, above: f32| {
@@ -179,27 +193,27 @@ impl Grid {
         const CLIPS: [f32; 4] = [-0.01, 0.015, 0.04, 0.075];
         for below in CLIPS {
             for above in CLIPS {
-                let candidate = clipped(below, above).refined(values, bits);
+                let candidate = clipped(below, above).refined(values, shares, bits);
                 if candidate.1 < best.1 {
                     best = candidate;
                 }
             }
         }
-        best.0.refined(values, bits).0
+        best.0.refined(values, shares, bits).0
     }
 
-    /// The least-squares grid for the codes that this one gives, and its squared error up to a constant.
+    /// The weighted least-squares grid for the codes that this one gives, and its squared error up to a constant.
     #[inline(always)]
-    fn refined(self, values: &[f32; GROUP], bits: Bits) -> (Self, f32) {
+    fn refined(self, values: &[f32; GROUP], shares: &[f32; GROUP], bits: Bits) -> (Self, f32) {
         let codes = self.codes(values, bits);
-        let (mean_code, mean_value) = (sum(codes) / GROUP as f32, sum(*values) / GROUP as f32);
+        let (mean_code, mean_value) = (mean(codes, shares), mean(*values, shares));
         let (mut squares, mut products) = (codes, codes);
         for index in 0..GROUP {
             let centred = codes[index] - mean_code;
             (squares[index], products[index]) = (centred * centred, centred * values[index]);
         }
-        let covariance = sum(products);
-        let scale = covariance / sum(squares).max(f32::MIN_POSITIVE);
+        let covariance = mean(products, shares);
+        let scale = covariance / mean(squares, shares).max(f32::MIN_POSITIVE);
         (Self { scale, offset: mean_value - scale * mean_code }, -scale * covariance)
     }
 
@@ -240,6 +254,14 @@ fn fold(mut values: [f32; GROUP], combine: impl Fn(f32, f32) -> f32) -> f32 {
 #[inline(always)]
 fn sum(values: [f32; GROUP]) -> f32 {
     fold(values, |a, b| a + b)
+}
+
+#[inline(always)]
+fn mean(mut values: [f32; GROUP], shares: &[f32; GROUP]) -> f32 {
+    for (value, share) in values.iter_mut().zip(shares) {
+        *value *= share;
+    }
+    sum(values)
 }
 
 /// One instruction, unlike `f32::min`, which also looks for NaN.

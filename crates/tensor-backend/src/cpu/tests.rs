@@ -327,12 +327,28 @@ fn rounding_errs_no_more_than_its_step_implies() {
 }
 
 #[test]
+fn rounding_spares_the_weights_of_large_inputs() {
+    let cpu = Cpu::new(Precision::Int4);
+    let sizes: Vec<f32> = (0..600).map(|input| if input % 50 == 7 { 20.0 } else { 1.0 }).collect();
+    let row = Tensor::from_data(TensorData::new(sizes.clone(), [1, 600]), &cpu.device());
+    let (weight, input) = (random([70, 600], 1, 1.0), random([9, 600], 2, 1.0) * row);
+    let expected = input.clone().matmul(weight.clone().transpose());
+    let [alike, weighed] =
+        [vec![], sizes.iter().map(|size| size * size).collect()].map(|importance| {
+            let layer = LayerInfo { shape: [70, 600], importance, ..LayerInfo::default() };
+            let layer = cpu.load_layer(&layer, || Ok::<_, ()>(weight.to_data()), None).unwrap();
+            relative_error(cpu.linear(input.clone(), &layer, None), &expected)
+        });
+    assert!(weighed < 0.6 * alike, "{weighed} against {alike}");
+}
+
+#[test]
 fn rounded_weights_come_from_their_file_unless_it_is_damaged() {
     let (cpu, folder) = (Cpu::new(Precision::Int4), tempfile::tempdir().unwrap());
     let layer = LayerInfo {
         shape: [256, 256],
-        is_sensitive: false,
         cache: Some(folder.path().join("a/layer.0")),
+        ..LayerInfo::default()
     };
     let run = |weight: Result<TensorData, &'static str>| {
         let layer = cpu.load_layer(&layer, || weight, None)?;

@@ -69,6 +69,10 @@ impl Weights {
         Self { patch: Some(Arc::new(patch)), ..self }
     }
 
+    pub(crate) fn unpatched(&self) -> Self {
+        Self { patch: None, ..self.clone() }
+    }
+
     pub(crate) fn patch(&self) -> Option<&Patch> {
         self.patch.as_deref()
     }

@@ -2,9 +2,10 @@
 
 use burn::tensor::Tensor;
 use rayon::prelude::*;
-use tensor_backend::{FeedForward, Kernels, Norm, Rows};
+use tensor_backend::{FeedForward, Kernels, Norm, Precision, Rows};
 use vlm_api::Error;
 
+use super::importance::{self, Importance};
 use super::{DecoderSpec, LayerSpec, Loader, Positions};
 use crate::LoadError;
 use crate::checkpoint::Table;
@@ -47,16 +48,24 @@ pub(crate) struct Step<K: Kernels> {
 }
 
 impl<K: Kernels> Layer<K> {
-    fn load(root: &Loader<K>, layer: &LayerSpec, decoder: &DecoderSpec) -> Result<Self, LoadError> {
+    fn load(
+        root: &Loader<K>,
+        layer: &LayerSpec,
+        importance: &Importance,
+        decoder: &DecoderSpec,
+    ) -> Result<Self, LoadError> {
         let norm =
             |index: usize| root.rms_norm(&layer.norms[index], decoder.width, decoder.epsilon);
-        let [qkv, output, gate_up, down] = &layer.linears;
+        let linear = |index: usize| {
+            let (importance, weights) = (importance[index].as_slice(), root.weights.clone());
+            Loader { importance, weights, ..*root }.load(&layer.linears[index])
+        };
         Ok(Self {
             input_layernorm: norm(0)?,
-            qkv_proj: root.load(qkv)?,
-            o_proj: root.load(output)?,
+            qkv_proj: linear(0)?,
+            o_proj: linear(1)?,
             post_attention_layernorm: norm(1)?,
-            mlp: FeedForward::gated(root.load(gate_up)?, decoder.activation, root.load(down)?),
+            mlp: FeedForward::gated(linear(2)?, decoder.activation, linear(3)?),
         })
     }
 }
@@ -65,8 +74,12 @@ impl<K: Kernels> Decoder<K> {
     pub(crate) fn load(root: &Loader<K>, spec: DecoderSpec) -> Result<Self, LoadError> {
         // The head comes first, so that its unpacked copy is gone before memory is at its fullest.
         let head = root.load(&spec.head)?;
-        let body = Loader { is_sensitive: false, weights: root.weights.clone(), ..*root };
-        let layers = spec.layers.par_iter().map(|layer| Layer::load(&body, layer, &spec));
+        let importance = match root.kernels.precision() {
+            Precision::Int4 => importance::of_layers(root, &spec)?,
+            _ => vec![Importance::default(); spec.layers.len()],
+        };
+        let layers = (spec.layers.par_iter().zip(&importance))
+            .map(|(layer, importance)| Layer::load(root, layer, importance, &spec));
         Ok(Self {
             kernels: root.kernels.clone(),
             embedding: root

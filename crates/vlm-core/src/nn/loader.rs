@@ -26,13 +26,13 @@ pub(crate) struct Loader<'a, K> {
     pub(crate) lora: Option<&'a Lora>,
     /// The folder for rounded weights.
     pub(crate) cache: Option<&'a PathBuf>,
-    /// Whether layers keep 8 bits where others get 4.
-    pub(crate) is_sensitive: bool,
+    /// The mean squares of a layer's inputs. Without them, it keeps 8 bits where others get 4.
+    pub(crate) importance: &'a [f32],
 }
 
 impl<'a, K: Kernels> Loader<'a, K> {
     pub(crate) fn new(kernels: &'a K, weights: Weights) -> Self {
-        Self { kernels, weights, lora: None, cache: None, is_sensitive: true }
+        Self { kernels, weights, lora: None, cache: None, importance: &[] }
     }
 
     /// Descends into a module.
@@ -87,7 +87,7 @@ impl<'a, K: Kernels> Loader<'a, K> {
         let mut info = LayerInfo::default();
         info.shape =
             [layers.iter().map(|(_, outputs)| outputs).sum(), input_shape.iter().product()];
-        info.is_sensitive = self.is_sensitive;
+        (info.is_sensitive, info.importance) = (self.importance.is_empty(), self.importance.into());
         let is_patched =
             self.named(layers, "weight").iter().any(|(name, _)| self.weights.is_patched(name));
         info.cache = self

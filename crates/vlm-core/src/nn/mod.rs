@@ -4,6 +4,7 @@ mod decoder;
 mod decoder_spec;
 mod encoder;
 mod grids;
+mod importance;
 mod loader;
 mod lora;
 mod positions;
