@@ -59,7 +59,6 @@ impl Case<'_> {
 
         let [mut first_token, mut decode, mut memory, mut throughput] =
             [(); 4].map(|()| Samples::default());
-        let mut load = 0.0;
         for _ in 0..runs {
             let [on, off] =
                 FLASH.map(|flash| measure::<PeerRun>(peer(TOKENS).args([flash, QUESTION])));
@@ -79,22 +78,15 @@ impl Case<'_> {
                 on.run.tokens_a_second().max(off.run.tokens_a_second()),
             );
             memory.push(ours.megabytes, on.megabytes.min(off.megabytes));
-            load = ours.output.seconds.load;
-        }
 
-        let [on, off] = FLASH.map(|flash| measure::<Questions>(peer(ANSWER_TOKENS).arg(flash)));
-        let Questions { dataset, questions, seconds } = on?.output;
-        let seconds = seconds.min(off?.output.seconds);
-        let (scratch, started) = (shell.create_temp_dir()?, Instant::now());
-        let out = scratch.path();
-        let evaluate = cmd!(shell, "{roadvqa} eval {flags...} --dataset {dataset} --out {out}");
-        evaluate
-            .args(["--max-tokens", ANSWER_TOKENS, "--metrics=exact_match"])
-            .quiet()
-            .ignore_stdout()
-            .run()?;
-        // Loading is left out on both sides. Our time includes the report.
-        throughput.push(questions / (started.elapsed().as_secs_f64() - load), questions / seconds);
+            let [on, off] = FLASH.map(|flash| measure::<Questions>(peer(ANSWER_TOKENS).arg(flash)));
+            let Questions { dataset, questions, seconds } = on?.output;
+            // Loading is left out on both sides.
+            throughput.push(
+                questions / (self.time_evaluation(shell, &dataset)? - ours.output.seconds.load),
+                questions / seconds.min(off?.output.seconds),
+            );
+        }
 
         Ok(vec![
             first_token.cost("first_token", name, PEER, "s"),
@@ -102,5 +94,18 @@ impl Case<'_> {
             memory.cost("memory", name, PEER, "MB"),
             throughput.rate("throughput", name, PEER, "questions/s"),
         ])
+    }
+
+    /// The seconds that `roadvqa eval` takes, with its report.
+    fn time_evaluation(&self, shell: &Shell, dataset: &Path) -> anyhow::Result<f64> {
+        let Self { roadvqa, flags, .. } = self;
+        let (scratch, started) = (shell.create_temp_dir()?, Instant::now());
+        let out = scratch.path();
+        cmd!(shell, "{roadvqa} eval {flags...} --dataset {dataset} --out {out}")
+            .args(["--max-tokens", ANSWER_TOKENS, "--metrics=exact_match"])
+            .quiet()
+            .ignore_stdout()
+            .run()?;
+        Ok(started.elapsed().as_secs_f64())
     }
 }
