@@ -37,7 +37,7 @@ def serve(model: str, precision: str, detail: str, threads: int, slots: int, fla
     )
     try:
         while not is_ready(url := f"http://127.0.0.1:{port}"):
-            assert process.poll() is None, "llama-server stopped"
+            assert process.poll() is None, f"{process.args!r} stopped with status {process.returncode}"
             time.sleep(0.1)
         yield url, process.pid
     finally:

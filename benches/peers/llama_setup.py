@@ -34,6 +34,9 @@ def build() -> None:
         with tarfile.open(HOME / f"llama_cpp_python-{VERSION}.tar.gz") as archive:
             archive.extractall(HOME, filter="data")
     if not (PROGRAMS / "llama-server").exists():
+        # GCC 12 thinks that this intrinsic reads 8 bytes and drops the stores to the other 56, so AMX would crash.
+        amx, whole = SOURCE / "ggml/src/ggml-cpu/amx/mmq.cpp", 'asm volatile("ldtilecfg %0" :: "m"(tc));'
+        amx.write_text(amx.read_text().replace("_tile_loadconfig(&tc);", whole))
         options = ["CMAKE_BUILD_TYPE=Release", "GGML_NATIVE=ON", "LLAMA_OPENSSL=OFF", "LLAMA_USE_PREBUILT_UI=OFF"]
         run("cmake", "-S", SOURCE, "-B", HOME / "build", "-G", "Ninja", *(f"-D{option}" for option in options))
         run("cmake", "--build", HOME / "build", "--target", "llama-quantize", "llama-server")
