@@ -12,6 +12,8 @@ use crate::Heads;
 
 /// The rows of scores that are alive at once.
 const STRIP_ROWS: usize = 24;
+/// The same with AMX, which takes 32 rows at a time.
+const TILED_STRIP_ROWS: usize = 32;
 
 /// A key-value cache of [`Cpu`], allocated once and packed as the products read it.
 #[derive(Debug)]
@@ -186,7 +188,12 @@ impl Memory {
         scope: Scope,
         mut out: ArrayViewMut2<f32>,
     ) {
-        let strip_tokens = STRIP_ROWS.div_ceil(queries.ncols() / self.keys.depth);
+        let group = queries.ncols() / self.keys.depth;
+        let strip_tokens = if isa.has_tiles() && self.keys.format == Format::Bf16 {
+            (TILED_STRIP_ROWS / group).max(1)
+        } else {
+            STRIP_ROWS.div_ceil(group)
+        };
         let strips = queries.axis_chunks_iter(Axis(0), strip_tokens).into_par_iter();
         strips
             .zip(out.axis_chunks_iter_mut(Axis(0), strip_tokens))

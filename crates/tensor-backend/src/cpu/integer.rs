@@ -26,6 +26,10 @@ impl Quantised {
     ) {
         let groups = self.depth.div_ceil(GROUP);
         assert_eq!(inputs.len(), out.nrows() * groups, "the shapes do not multiply");
+        #[cfg(target_arch = "x86_64")]
+        if let Some(tiles) = super::amx::Tiles::for_rows(isa, out.nrows()) {
+            return tiles.multiply_integers(inputs, self, first_panel, out, add);
+        }
         for (index, out) in (first_panel..).zip(out.axis_chunks_iter_mut(Axis(1), PANEL)) {
             let product =
                 Product { inputs, groups, panel: self.panel(index), bits: self.bits, add };

@@ -12,6 +12,8 @@ pub(super) struct Isa {
     bf16: bool,
     /// AVX-512 VNNI, or Arm's dot products. Only ever true when it was detected.
     dot_products: bool,
+    /// AMX, beside both of those. Only ever true when it was detected.
+    tiles: bool,
 }
 
 impl Isa {
@@ -34,8 +36,10 @@ impl Isa {
     pub(super) fn available() -> Vec<(&'static str, Self)> {
         let avx512 = pulp::x86::V4::try_new().map(Arch::V4);
         let vnni = avx512.filter(|_| is_x86_feature_detected!("avx512vnni"));
+        let bf16 = vnni.filter(|_| is_x86_feature_detected!("avx512bf16"));
         let sets = [
-            ("avx512bf16", vnni.filter(|_| is_x86_feature_detected!("avx512bf16")), true, true),
+            ("amx", bf16.filter(|_| super::amx::is_available()), true, true),
+            ("avx512bf16", bf16, true, true),
             ("avx512vnni", vnni, false, true),
             ("avx512", avx512, false, false),
             ("avx2", pulp::x86::V3::try_new().map(Arch::V3), false, false),
@@ -43,14 +47,14 @@ impl Isa {
         ];
         sets.into_iter()
             .filter_map(|(name, arch, bf16, dot_products)| {
-                Some((name, Self { arch: arch?, bf16, dot_products }))
+                Some((name, Self { arch: arch?, bf16, dot_products, tiles: name == "amx" }))
             })
             .collect()
     }
 
     #[cfg(not(target_arch = "x86_64"))]
     pub(super) fn available() -> Vec<(&'static str, Self)> {
-        let native = Self { arch: Arch::new(), bf16: false, dot_products: false };
+        let native = Self { arch: Arch::new(), bf16: false, dot_products: false, tiles: false };
         let mut sets = vec![("native", native)];
         #[cfg(target_arch = "aarch64")]
         if std::arch::is_aarch64_feature_detected!("dotprod") {
@@ -62,6 +66,10 @@ impl Isa {
 
     pub(super) fn has_dot_products(self) -> bool {
         self.dot_products
+    }
+
+    pub(super) fn has_tiles(self) -> bool {
+        self.tiles
     }
 
     /// Whether integer products have a vector kernel here.

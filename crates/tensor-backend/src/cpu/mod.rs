@@ -1,6 +1,8 @@
 //! The tuned CPU implementation of [`Kernels`], which spreads its work over the current rayon pool.
 
 // Of the pieces that the other crates build kernels from, only `parallel_matmul` leaves the calling thread.
+#[cfg(target_arch = "x86_64")]
+mod amx;
 mod attention;
 mod backprop;
 mod buffer;
@@ -43,8 +45,8 @@ const LEAST_CACHED_WEIGHTS: usize = 1 << 16;
 
 /// [`Kernels`] tuned for the CPU.
 ///
-/// It uses AVX-512, AVX2 or Neon as it finds them. `ROADVQA_ISA=avx512vnni|avx512|avx2|scalar`
-/// holds an x86 CPU to a lesser set.
+/// It uses AMX (on Linux), AVX-512, AVX2 or Neon as it finds them.
+/// `ROADVQA_ISA=avx512bf16|avx512vnni|avx512|avx2|scalar` holds an x86 CPU to a lesser set.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
     isa: Isa,

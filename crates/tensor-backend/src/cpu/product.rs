@@ -114,6 +114,12 @@ impl Packed {
         mut out: ArrayViewMut2<f32>,
         add: bool,
     ) {
+        #[cfg(target_arch = "x86_64")]
+        if let Lhs::Bf16(pairs) = lhs
+            && let Some(tiles) = super::amx::Tiles::for_rows(isa, out.nrows())
+        {
+            return tiles.multiply_bf16(pairs, self, first_panel, out, add);
+        }
         let words_a_step =
             if matches!((lhs, self.format), (Lhs::F32(_), Format::Bf16)) { 2 } else { 1 };
         let total_steps = lhs.words() / words_a_step;
