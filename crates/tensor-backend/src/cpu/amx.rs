@@ -273,9 +273,10 @@ fn add_scaled<'a>(
     grids: &Line,
     inputs: impl Iterator<Item = &'a InputGroup>,
 ) {
-    let grids: &[[u32; TILE]; 4] = cast_ref(grids);
-    let scales: [__m512; 4] = cast(grids.map(|grids| grids.map(|grid| grid & 0xFFFF_0000)));
-    let offsets: [__m512; 4] = cast(grids.map(|grids| grids.map(|grid| grid << 16)));
+    let (mut scales, mut offsets) = (*grids, *grids);
+    scales.0.iter_mut().for_each(|grid| *grid &= 0xFFFF_0000);
+    offsets.0.iter_mut().for_each(|grid| *grid <<= 16);
+    let [scales, offsets]: [[__m512; 4]; 2] = cast([scales, offsets]);
     for ((totals, sums), input) in totals.iter_mut().zip(sums).zip(inputs) {
         let (totals, sums): (&mut [__m512; 4], &[__m512i; 4]) = (cast_mut(totals), cast_ref(sums));
         for (quarter, total) in totals.iter_mut().enumerate() {
@@ -297,7 +298,9 @@ fn as_bytes(panel: &[Line], bits: Bits) -> Cow<'_, [Line]> {
         widened.push(group[0]);
         for line in &group[1..] {
             for shift in [0, 4] {
-                widened.push(Line(line.0.map(|word| word >> shift & 0x0F0F_0F0F)));
+                let mut half = *line;
+                half.0.iter_mut().for_each(|word| *word = *word >> shift & 0x0F0F_0F0F);
+                widened.push(half);
             }
         }
     }

@@ -6,6 +6,7 @@ use std::ops::Range;
 use ndarray::parallel::prelude::*;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis, Slice, s};
 
+use super::buffer::Line;
 use super::isa::Isa;
 use super::microkernel::{self, Lhs, Rhs};
 use super::packed::{Format, PANEL, Packed};
@@ -174,7 +175,8 @@ impl Lhs<'_> {
 /// Reusable room for rows that must be converted before they meet a bf16 matrix.
 #[derive(Default)]
 pub(super) struct Staging {
-    pairs: Vec<u32>,
+    /// Lines for their alignment: a tile loads at half the speed when its rows straddle cache lines.
+    pairs: Vec<Line>,
     padded: Array2<f32>,
 }
 
@@ -190,15 +192,14 @@ impl Staging {
         let steps = format.steps(depth);
         match format {
             Format::Bf16 if isa.multiplies_bf16() => {
-                if self.pairs.len() < count * steps {
-                    self.pairs.resize(count * steps, 0);
-                }
-                for (row, pairs) in rows.rows().into_iter().zip(self.pairs.chunks_exact_mut(steps))
-                {
+                let lines = (count * steps).div_ceil(PANEL).max(self.pairs.len());
+                self.pairs.resize(lines, Line([0; PANEL]));
+                let pairs: &mut [u32] = bytemuck::cast_slice_mut(&mut self.pairs);
+                for (row, pairs) in rows.rows().into_iter().zip(pairs.chunks_exact_mut(steps)) {
                     microkernel::narrow(isa, row.as_slice().expect("rows are contiguous"), pairs);
                 }
                 Lhs::Bf16(
-                    ArrayView2::from_shape((count, steps), &self.pairs)
+                    ArrayView2::from_shape((count, steps), pairs)
                         .expect("there is room for the rows"),
                 )
             }
