@@ -5,7 +5,6 @@
 
 use std::arch::asm;
 use std::arch::x86_64::*;
-use std::borrow::Cow;
 use std::marker::PhantomData;
 
 use bytemuck::{cast, cast_mut, cast_ref};
@@ -171,8 +170,8 @@ impl Tiles {
         }
     }
 
-    /// As [`Quantised::multiply_from`], and with the same bits as its other vector kernels give.
-    pub(super) fn multiply_integers(
+    /// As [`Quantised::multiply_from`], for codes of 8 bits.
+    pub(super) fn multiply_bytes(
         &self,
         inputs: &[InputGroup],
         rhs: &Quantised,
@@ -182,13 +181,12 @@ impl Tiles {
     ) {
         let (rows, groups) = (out.nrows(), rhs.depth.div_ceil(GROUP));
         for (index, mut out) in (first_panel..).zip(out.axis_chunks_iter_mut(Axis(1), PANEL)) {
-            // SAFETY: tiles are only used beside AVX-512.
-            unsafe {
-                let panel = as_bytes(rhs.panel(index), rhs.bits);
-                for strip in (0..rows).step_by(TILE).map(|row| Strip::new(row, rows)) {
-                    let inputs = &inputs[strip.first * groups..][..TILE * groups];
-                    strip.write(&self.integer_strip(inputs, &panel), &mut out, add);
-                }
+            for strip in (0..rows).step_by(TILE).map(|row| Strip::new(row, rows)) {
+                let inputs = &inputs[strip.first * groups..][..TILE * groups];
+                // SAFETY: tiles are only used beside AVX-512.
+                unsafe {
+                    strip.write(&self.integer_strip(inputs, rhs.panel(index)), &mut out, add)
+                };
             }
         }
     }
@@ -277,32 +275,17 @@ fn add_scaled<'a>(
     scales.0.iter_mut().for_each(|grid| *grid &= 0xFFFF_0000);
     offsets.0.iter_mut().for_each(|grid| *grid <<= 16);
     let [scales, offsets]: [[__m512; 4]; 2] = cast([scales, offsets]);
+    let mut upcoming = std::ptr::from_ref(grids).wrapping_add(2 * GROUP_LINES);
     for ((totals, sums), input) in totals.iter_mut().zip(sums).zip(inputs) {
+        // Tiles load slowly from beyond the first-level cache, so the group after next is fetched meanwhile.
+        upcoming = upcoming.wrapping_add(1);
+        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(input).wrapping_add(3).cast());
         let (totals, sums): (&mut [__m512; 4], &[__m512i; 4]) = (cast_mut(totals), cast_ref(sums));
         for (quarter, total) in totals.iter_mut().enumerate() {
+            _mm_prefetch::<_MM_HINT_T0>(upcoming.cast::<__m512>().wrapping_add(quarter).cast());
             let shifted = _mm512_fmadd_ps(offsets[quarter], _mm512_set1_ps(input.sum), *total);
             let scaled = _mm512_mul_ps(_mm512_cvtepi32_ps(sums[quarter]), scales[quarter]);
             *total = _mm512_fmadd_ps(scaled, _mm512_set1_ps(input.scale), shifted);
         }
     }
-}
-
-/// A panel with a byte for each code.
-#[target_feature(enable = "avx512f")]
-fn as_bytes(panel: &[Line], bits: Bits) -> Cow<'_, [Line]> {
-    if bits == Bits::Eight {
-        return panel.into();
-    }
-    let mut widened = Vec::with_capacity(2 * panel.len());
-    for group in panel.chunks_exact(bits.lines_a_group()) {
-        widened.push(group[0]);
-        for line in &group[1..] {
-            for shift in [0, 4] {
-                let mut half = *line;
-                half.0.iter_mut().for_each(|word| *word = *word >> shift & 0x0F0F_0F0F);
-                widened.push(half);
-            }
-        }
-    }
-    widened.into()
 }

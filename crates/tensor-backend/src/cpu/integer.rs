@@ -26,9 +26,12 @@ impl Quantised {
     ) {
         let groups = self.depth.div_ceil(GROUP);
         assert_eq!(inputs.len(), out.nrows() * groups, "the shapes do not multiply");
+        // Widening codes of 4 bits for AMX costs as much as it gains.
         #[cfg(target_arch = "x86_64")]
-        if let Some(tiles) = super::amx::Tiles::for_rows(isa, out.nrows()) {
-            return tiles.multiply_integers(inputs, self, first_panel, out, add);
+        if self.bits == Bits::Eight
+            && let Some(tiles) = super::amx::Tiles::for_rows(isa, out.nrows())
+        {
+            return tiles.multiply_bytes(inputs, self, first_panel, out, add);
         }
         for (index, out) in (first_panel..).zip(out.axis_chunks_iter_mut(Axis(1), PANEL)) {
             let product =

@@ -89,7 +89,7 @@ proptest! {
 
     #[test]
     fn linear_layers_match(
-        rows in prop_oneof![1..8usize, 130..150usize],
+        rows in prop_oneof![1..8usize, 14..36usize, 130..150usize],
         inputs in prop_oneof![1..70usize, 1020..1100usize],
         outputs in 1..200usize,
         (biased, stored_as_bf16) in any::<(bool, bool)>(),
@@ -393,4 +393,17 @@ fn the_plain_kernels_are_differentiable() {
     let output = plain.attend_causal(qkv.clone(), &mut plain.cache(heads, 2));
     let gradient = qkv.grad(&output.sum().backward()).unwrap();
     assert_eq!(gradient.into_data().to_vec::<f32>().unwrap(), [0.0, 0.0, 1.5, 0.0, 0.0, 0.5]);
+}
+
+#[test]
+fn tiles_change_no_bit_of_an_integer_product() {
+    let (weight, input) = (random([150, 200], 1, 1.0).into_data(), random([37, 200], 2, 3.0));
+    let products: Vec<_> = (Isa::available().into_iter())
+        .filter(|(_, isa)| isa.has_dot_products())
+        .map(|(_, isa)| {
+            let cpu = Cpu::on(isa, Precision::Int8);
+            cpu.linear(input.clone(), &cpu.load_linear(weight.clone(), None), None).into_data()
+        })
+        .collect();
+    assert!(products.is_sorted_by(|a, b| a == b));
 }
