@@ -53,8 +53,11 @@ pub(crate) fn check(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> 
             "cargo install --quiet --force --root installed --config patches.toml --path {from_package}"
         ),
     ];
+    // Cargo takes the workspace's builds and those of its git copy for each other, whatever has changed.
+    let forget = cmd!(shell, "cargo clean --release --workspace --manifest-path {root}/Cargo.toml");
+    forget.run()?;
     for install in installs {
-        install.run()?;
+        install.run().and(forget.run())?;
         cmd!(shell, "installed/bin/roadvqa ask --image {assets}/road.png --docs {assets}/rules 'May I overtake here?'").run()?;
     }
     Ok(())
