@@ -12,7 +12,7 @@ use ndarray::{ArrayView2, ArrayViewMut2, Axis, s};
 
 use super::buffer::Line;
 use super::isa::Isa;
-use super::microkernel::{Lhs, Rhs, multiply_panel};
+use super::microkernel::{Lhs, Rhs, multiply_panel, store_rows};
 use super::packed::{PANEL, Packed};
 use super::quantised::{Bits, GROUP, InputGroup, Quantised};
 
@@ -252,13 +252,8 @@ impl Strip {
 
     #[target_feature(enable = "avx512f")]
     fn write(self, sums: &Sums, out: &mut ArrayViewMut2<f32>, add: bool) {
-        let mut out = out.slice_mut(s![self.first + self.repeated..self.first + TILE, ..]);
-        for (out, sums) in out.rows_mut().into_iter().zip(&sums[self.repeated..]) {
-            let out = out.into_slice().expect("rows are contiguous");
-            for (out, &sum) in out.iter_mut().zip(&sums.0) {
-                *out = f32::from_bits(sum) + if add { *out } else { 0.0 };
-            }
-        }
+        let out = out.slice_mut(s![self.first + self.repeated..self.first + TILE, ..]);
+        store_rows(&sums[self.repeated..], out, add);
     }
 }
 

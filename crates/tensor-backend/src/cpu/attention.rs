@@ -189,7 +189,7 @@ impl Memory {
         mut out: ArrayViewMut2<f32>,
     ) {
         let group = queries.ncols() / self.keys.depth;
-        let strip_tokens = if isa.has_tiles() && self.keys.format == Format::Bf16 {
+        let strip_tokens = if isa.has_tiles() {
             (TILED_STRIP_ROWS / group).max(1)
         } else {
             STRIP_ROWS.div_ceil(group)

@@ -10,7 +10,7 @@ use pulp::Simd;
 
 use super::buffer::Line;
 use super::isa::Isa;
-use super::microkernel::{STREAMING_ROWS, prefetch, prefetch_ahead_of};
+use super::microkernel::{STREAMING_ROWS, prefetch, prefetch_ahead_of, store_rows};
 use super::packed::PANEL;
 use super::quantised::{Bits, GROUP, GROUP_WORDS, InputGroup, Quantised};
 
@@ -126,7 +126,7 @@ impl Product<'_> {
         self,
         simd: S,
         row: usize,
-        mut out: ArrayViewMut2<f32>,
+        out: ArrayViewMut2<f32>,
     ) {
         let mut totals = [Line([0; PANEL]); ROWS];
         // Hidden from the compiler, the totals stay in memory and leave the registers to the integer sums.
@@ -147,12 +147,7 @@ impl Product<'_> {
                 (_, Bits::Four) => self.tile::<S, D, ROWS, 8, 2>(simd, row, column, totals),
             }
         }
-        for (out, totals) in out.rows_mut().into_iter().zip(totals) {
-            let out = out.into_slice().expect("rows are contiguous");
-            for (out, &total) in out.iter_mut().zip(&totals.0) {
-                *out = f32::from_bits(total) + if self.add { *out } else { 0.0 };
-            }
-        }
+        store_rows(totals, out, self.add);
     }
 
     /// Adds a tile to `totals`. A line of codes holds `PARTS` steps of four depths.

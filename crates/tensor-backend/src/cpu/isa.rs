@@ -82,6 +82,6 @@ impl Isa {
     }
 
     pub(super) fn without_bf16(self) -> Self {
-        Self { bf16: false, ..self }
+        Self { bf16: false, tiles: false, ..self }
     }
 }

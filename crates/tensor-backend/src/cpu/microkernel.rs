@@ -61,6 +61,17 @@ pub(super) fn narrow(isa: Isa, values: &[f32], pairs: &mut [u32]) {
     }
 }
 
+/// Writes a line of f32 sums to each row of `out`, or adds it.
+#[inline(always)]
+pub(super) fn store_rows(sums: &[Line], mut out: ArrayViewMut2<f32>, add: bool) {
+    for (out, sums) in out.rows_mut().into_iter().zip(sums) {
+        let out = out.into_slice().expect("rows are contiguous");
+        for (out, &sum) in out.iter_mut().zip(&sums.0) {
+            *out = f32::from_bits(sum) + if add { *out } else { 0.0 };
+        }
+    }
+}
+
 #[inline(always)]
 pub(super) fn prefetch(_address: *const u8) {
     // SAFETY: a prefetch is a hint, and never faults.

@@ -175,7 +175,7 @@ impl Lhs<'_> {
 /// Reusable room for rows that must be converted before they meet a bf16 matrix.
 #[derive(Default)]
 pub(super) struct Staging {
-    /// Lines for their alignment: a tile loads at half the speed when its rows straddle cache lines.
+    /// Lines for their alignment: AMX then loads each of a tile's rows from one cache line.
     pairs: Vec<Line>,
     padded: Array2<f32>,
 }
