@@ -3,6 +3,8 @@ use std::path::PathBuf;
 use burn::tensor::backend::Backend;
 use burn::tensor::{Device, Tensor, TensorData, activation};
 
+use crate::Window;
+
 /// A matrix with one row for each token.
 pub type Rows<K> = Tensor<<K as Kernels>::Backend, 2>;
 
@@ -55,6 +57,32 @@ pub trait Kernels: Clone + Send + Sync + 'static {
         residual: Rows<Self>,
     ) -> Rows<Self> {
         residual + self.linear(input, layer, None)
+    }
+
+    /// `activation(residual + convolution(input))`, where each row is a pixel.
+    ///
+    /// The layer's inputs are the window's pixels row by row, each with all its channels.
+    fn convolve(
+        &self,
+        input: Rows<Self>,
+        window: Window,
+        layer: &Self::Linear,
+        residual: Option<Rows<Self>>,
+        activation: Option<Activation>,
+    ) -> Rows<Self> {
+        let mut output = self.linear(window.unfold(input, 0.0).flatten(1, 2), layer, None);
+        if let Some(residual) = residual {
+            output = output + residual;
+        }
+        match activation {
+            Some(activation) => activation.apply(output),
+            None => output,
+        }
+    }
+
+    /// Each channel's greatest value in each place of the window, where each row is a pixel.
+    fn max_pool(&self, input: Rows<Self>, window: Window) -> Rows<Self> {
+        window.unfold(input, f32::NEG_INFINITY).max_dim(1).squeeze_dim(1)
     }
 
     /// `residual + block(input)`.
@@ -205,6 +233,8 @@ pub enum Activation {
     GeluTanh,
     /// `x · sigmoid(x)`.
     Silu,
+    /// `max(x, 0)`.
+    Relu,
 }
 
 impl Activation {
@@ -214,6 +244,7 @@ impl Activation {
             Self::Gelu => activation::gelu(input),
             Self::GeluTanh => activation::gelu_approximate(input),
             Self::Silu => activation::silu(input),
+            Self::Relu => activation::relu(input),
         }
     }
 
@@ -227,6 +258,7 @@ impl Activation {
             sigmoid.clone() * (growth * (1.0 - sigmoid) + 1.0)
         };
         match self {
+            Self::Relu => activation::relu(x).sign(),
             Self::Silu => through_sigmoid(x.clone(), x),
             Self::GeluTanh => {
                 let cubic = x.clone() * x.clone().square() * 0.044715;

@@ -27,6 +27,7 @@ pub mod gpu;
 mod kernels;
 mod plain;
 mod primitive;
+mod window;
 
 pub use backprop::Backprop;
 pub use cpu::Cpu;
@@ -36,3 +37,4 @@ pub use kernels::{
 pub use plain::{Plain, PlainCache, PlainLinear};
 #[doc(hidden)]
 pub use primitive::{from_primitive, into_primitive};
+pub use window::Window;

@@ -54,7 +54,8 @@ fn run<K: Backprop>(
 fn equals_the_plain_kernels(kernels: &impl Backprop, tolerance: f32, cases: u32) {
     let heads =
         [Heads { query: 4, key_value: 2, width: 6 }, Heads { query: 1, key_value: 1, width: 73 }];
-    let activations = select(&[Activation::Gelu, Activation::GeluTanh, Activation::Silu]);
+    let activations =
+        select(&[Activation::Gelu, Activation::GeluTanh, Activation::Silu, Activation::Relu]);
     let compare = |shape: Shape| {
         for ((name, found), (_, expected)) in
             run(kernels, shape).iter().zip(run(&Plain::<Flex>::default(), shape))

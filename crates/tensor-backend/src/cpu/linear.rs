@@ -18,7 +18,7 @@ const TASK_PANELS: usize = 4;
 
 /// A linear layer of [`Cpu`](super::Cpu).
 pub struct Linear {
-    weight: Weight,
+    pub(super) weight: Weight,
     bias: Option<Vec<f32>>,
 }
 
@@ -29,7 +29,7 @@ pub(super) enum Weight {
 
 /// A block of rows, in the form that their weight multiplies.
 #[derive(Clone, Copy)]
-enum Staged<'a> {
+pub(super) enum Staged<'a> {
     Float(&'a Packed, Lhs<'a>),
     Integer(&'a Quantised, &'a [InputGroup]),
 }
@@ -60,8 +60,25 @@ impl Weight {
         })
     }
 
+    /// Puts a block of rows into the form that this weight multiplies, in whichever room that needs.
+    pub(super) fn stage<'a, 'r: 'a>(
+        &'a self,
+        isa: Isa,
+        rows: ArrayView2<'r, f32>,
+        staging: &'a mut Staging,
+        groups: &'a mut Vec<InputGroup>,
+    ) -> Staged<'a> {
+        match self {
+            Self::Float(weight) => Staged::Float(weight, staging.stage(isa, rows, weight.format)),
+            Self::Integer(weight) => {
+                quantise_inputs(isa, rows, groups);
+                Staged::Integer(weight, groups)
+            }
+        }
+    }
+
     /// The numbers of inputs and of outputs.
-    fn shape(&self) -> (usize, usize) {
+    pub(super) fn shape(&self) -> (usize, usize) {
         match self {
             Self::Float(weight) => (weight.depth, weight.columns),
             Self::Integer(weight) => (weight.depth, weight.columns),
@@ -101,7 +118,7 @@ impl Linear {
         self.run(isa, input, sum, true, None);
     }
 
-    fn run(
+    pub(super) fn run(
         &self,
         isa: Isa,
         input: ArrayView2<f32>,
@@ -117,42 +134,47 @@ impl Linear {
             input.dim(),
         );
 
-        let block_rows = block_rows(rows);
-        let panels_a_thread =
-            rows.div_ceil(block_rows) * columns.div_ceil(PANEL) / rayon::current_num_threads();
-        let task_panels = (panels_a_thread / 2).clamp(1, TASK_PANELS);
-
+        let (block_rows, task_panels) = (block_rows(rows), self.task_panels(rows));
         let blocks = input.axis_chunks_iter(Axis(0), block_rows).into_par_iter();
         blocks.zip(out.axis_chunks_iter_mut(Axis(0), block_rows)).for_each_init(
-            <(Staging, Vec<InputGroup>)>::default,
-            |(staging, groups), (input, mut out)| {
-                let staged = match &self.weight {
-                    Weight::Float(weight) => {
-                        Staged::Float(weight, staging.stage(isa, input, weight.format))
-                    }
-                    Weight::Integer(weight) => {
-                        quantise_inputs(isa, input, groups);
-                        Staged::Integer(weight, groups)
-                    }
-                };
-                out.axis_chunks_iter_mut(Axis(1), task_panels * PANEL)
-                    .into_par_iter()
-                    .enumerate()
-                    .for_each(|(task, mut out)| {
-                        let first_panel = task * task_panels;
-                        match staged {
-                            Staged::Float(weight, lhs) => {
-                                weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add)
-                            }
-                            Staged::Integer(weight, lhs) => {
-                                weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add)
-                            }
-                        }
-                        let bias = self.bias.as_ref().map(|bias| &bias[first_panel * PANEL..]);
-                        math::shift_and_activate(isa, out, bias, activation);
-                    });
+            Default::default,
+            |(staging, groups), (input, out)| {
+                let staged = self.weight.stage(isa, input, staging, groups);
+                self.multiply(isa, staged, out, task_panels, add, activation);
             },
         );
+    }
+
+    /// How many panels make a task, so that every thread has a few for this many rows.
+    pub(super) fn task_panels(&self, rows: usize) -> usize {
+        let panels = rows.div_ceil(block_rows(rows)) * self.weight.shape().1.div_ceil(PANEL);
+        (panels / rayon::current_num_threads() / 2).clamp(1, TASK_PANELS)
+    }
+
+    /// One block of rows.
+    pub(super) fn multiply(
+        &self,
+        isa: Isa,
+        staged: Staged,
+        mut out: ArrayViewMut2<f32>,
+        task_panels: usize,
+        add: bool,
+        activation: Option<Activation>,
+    ) {
+        let tasks = out.axis_chunks_iter_mut(Axis(1), task_panels * PANEL).into_par_iter();
+        tasks.enumerate().for_each(|(task, mut out)| {
+            let first_panel = task * task_panels;
+            match staged {
+                Staged::Float(weight, lhs) => {
+                    weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add)
+                }
+                Staged::Integer(weight, lhs) => {
+                    weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add)
+                }
+            }
+            let bias = self.bias.as_ref().map(|bias| &bias[first_panel * PANEL..]);
+            math::shift_and_activate(isa, out, bias, activation);
+        });
     }
 }
 
@@ -178,6 +200,6 @@ pub(super) fn feed_forward(
 }
 
 /// The size of the fewest equal blocks that cover `rows`.
-fn block_rows(rows: usize) -> usize {
+pub(super) fn block_rows(rows: usize) -> usize {
     rows.div_ceil(rows.div_ceil(BLOCK_ROWS).max(1)).max(1)
 }

@@ -6,6 +6,7 @@ mod amx;
 mod attention;
 mod backprop;
 mod buffer;
+mod convolution;
 mod integer;
 mod isa;
 mod linear;
@@ -23,7 +24,9 @@ mod views;
 use burn::backend::Flex;
 use burn::tensor::{Device, Tensor, TensorData};
 
-use crate::{Activation, FeedForward, Heads, Kernels, LayerInfo, Norm, Precision, Rotation, Rows};
+use crate::{
+    Activation, FeedForward, Heads, Kernels, LayerInfo, Norm, Precision, Rotation, Rows, Window,
+};
 pub use attention::Cache;
 use isa::Isa;
 pub use linear::Linear;
@@ -156,6 +159,30 @@ impl Kernels for Cpu {
 
     fn linear_onto(&self, input: Rows<Self>, layer: &Linear, residual: Rows<Self>) -> Rows<Self> {
         views::update(residual, |sum| layer.add_to(self.isa, view(&views::dense(input)), sum))
+    }
+
+    fn convolve(
+        &self,
+        input: Rows<Self>,
+        window: Window,
+        layer: &Linear,
+        residual: Option<Rows<Self>>,
+        activation: Option<Activation>,
+    ) -> Rows<Self> {
+        let (input, add) = (views::dense(input), residual.is_some());
+        let convolve = |out: ndarray::ArrayViewMut2<f32>| {
+            convolution::convolve(self.isa, view(&input), window, layer, out, add, activation)
+        };
+        match residual {
+            Some(residual) => views::update(residual, convolve),
+            None => views::overwrite([window.places(), layer.weight.shape().1], convolve),
+        }
+    }
+
+    fn max_pool(&self, input: Rows<Self>, window: Window) -> Rows<Self> {
+        views::overwrite([window.places(), input.dims()[1]], |out| {
+            convolution::max_pool(self.isa, view(&views::dense(input)), window, out)
+        })
     }
 
     fn feed_forward(

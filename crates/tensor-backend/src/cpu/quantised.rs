@@ -276,7 +276,7 @@ fn greater(a: f32, b: f32) -> f32 {
 }
 
 /// One group of one row of inputs.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub(super) struct InputGroup {
     pub(super) words: [u32; GROUP_WORDS],

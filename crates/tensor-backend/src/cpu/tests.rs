@@ -76,7 +76,12 @@ fn relative_error(actual: Rows<Cpu>, expected: &Rows<Cpu>) -> f32 {
 }
 
 fn activations() -> impl Strategy<Value = Activation> {
-    prop::sample::select(vec![Activation::Gelu, Activation::GeluTanh, Activation::Silu])
+    prop::sample::select(vec![
+        Activation::Gelu,
+        Activation::GeluTanh,
+        Activation::Silu,
+        Activation::Relu,
+    ])
 }
 
 fn heads() -> impl Strategy<Value = Heads> {
@@ -108,6 +113,40 @@ proptest! {
             let layer = cpu.load_linear(weight.clone(), bias.clone());
             assert_close(cpu.linear(input.clone(), &layer, activation), &expected, tolerance, cpu);
             assert_close(cpu.linear_onto(input.clone(), &layer, residual.clone()), &expected_sum, tolerance, cpu);
+        }
+    }
+
+    #[test]
+    fn convolutions_and_pools_match_burns(
+        picture in [1..20usize, 1..20usize],
+        (side, stride) in (prop::sample::select(vec![1usize, 3, 7]), 1..3usize),
+        (channels, outputs) in (prop::sample::select(vec![3usize, 64, 70]), 1..70usize),
+        has_residual: bool,
+        seed: u64,
+    ) {
+        use burn::tensor::module::{conv2d, max_pool2d};
+        let (window, depth) = (Window { picture, side, stride }, side * side * channels);
+        let (input, bias) = (random([picture[0] * picture[1], channels], seed, 2.0), random([outputs], seed ^ 1, 1.0));
+        let weight = random([outputs, depth], seed ^ 2, (depth as f32).sqrt().recip());
+        let residual = has_residual.then(|| random([window.places(), outputs], seed ^ 3, 1.0));
+
+        let planes = input.clone().reshape([1, picture[0], picture[1], channels]).permute([0, 3, 1, 2]);
+        let as_rows = |planes: Tensor<Flex, 4>| planes.reshape([-1, window.places() as i32]).transpose();
+        let filters = weight.clone().reshape([outputs, side, side, channels]).permute([0, 3, 1, 2]);
+        let options = burn::tensor::ops::ConvOptions::new([stride; 2], [side / 2; 2], [1; 2], 1);
+        let sums = as_rows(conv2d(planes.clone(), filters, Some(bias.clone()), options));
+        let expected = residual.clone().map_or(sums.clone(), |residual| sums + residual).clamp_min(0.0);
+        let pooled = as_rows(max_pool2d(planes, [side; 2], [stride; 2], [side / 2; 2], [1; 2], false));
+
+        let layer = plain().load_linear(weight.to_data(), Some(bias.to_data()));
+        let (relu, any) = (Some(Activation::Relu), Cpu::new(Precision::F32));
+        assert_close(plain().convolve(input.clone(), window, &layer, residual.clone(), relu), &expected, 2e-5, any);
+        assert_close(plain().max_pool(input.clone(), window), &pooled, 0.0, any);
+        let rounded = Isa::available().into_iter().map(|(_, isa)| (Cpu::on(isa, Precision::Int8), 4e-2));
+        for (cpu, tolerance) in variants().chain(rounded) {
+            let layer = cpu.load_linear(weight.to_data(), Some(bias.to_data()));
+            assert_close(cpu.convolve(input.clone(), window, &layer, residual.clone(), relu), &expected, tolerance, cpu);
+            assert_close(cpu.max_pool(input.clone(), window), &pooled, 0.0, cpu);
         }
     }
 

@@ -38,6 +38,16 @@ pub(super) fn update(
     Tensor::from_primitive(TensorPrimitive::Float(tensor))
 }
 
+/// A new tensor, every value of which `write` must set.
+pub(super) fn overwrite(
+    shape: [usize; 2],
+    write: impl FnOnce(ArrayViewMut2<f32>),
+) -> Tensor<Flex, 2> {
+    let mut array = super::Recycled::new(shape);
+    write(array.view_mut());
+    Tensor::from_primitive(TensorPrimitive::Float(array.into_tensor(burn::tensor::DType::F32)))
+}
+
 /// Takes over a row-major array's allocation.
 pub(super) fn from_array(array: Array2<f32>) -> Tensor<Flex, 2> {
     let shape = [array.nrows(), array.ncols()];

@@ -160,6 +160,8 @@ pub(super) fn activate(x: f32, #[comptime] function: Function) -> f32 {
         value = times_sigmoid(x, x);
     } else if comptime![function.0 == Some(Activation::GeluTanh)] {
         value = times_sigmoid(x, x * (x * x * 0.044715f32 + 1.0f32) * TANH_SLOPE);
+    } else if comptime![function.0 == Some(Activation::Relu)] {
+        value = max(x, 0.0f32);
     } else if comptime![function.0 == Some(Activation::Gelu)] {
         value = x * (Erf::erf(x * FRAC_1_SQRT_2) + 1.0f32) * 0.5f32;
     }
