@@ -12,6 +12,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("smolvlm", "torch"),
     ("clips", "torch"),
     ("embedders", "torch"),
+    ("reader", "torch"),
     ("pictures", "torch"),
     ("kernel_fixtures", "torch"),
     ("training", "torch"),

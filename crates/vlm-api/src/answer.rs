@@ -1,5 +1,7 @@
 use serde::{Deserialize, Serialize};
 
+use crate::{Observation, option_letter};
+
 /// A model's reply, with what it cost and what it rests on.
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -8,8 +10,12 @@ pub struct Answer {
     pub text: String,
     /// Why it ends where it does.
     pub finish: Finish,
-    /// What the model was given to read. Empty without retrieval.
+    /// Whether it answers the question, and in whose words.
+    pub status: Status,
+    /// What was found in the documents. Empty without retrieval.
     pub sources: Sources,
+    /// What was seen in the pictures. Empty without a [`Perceiver`](crate::Perceiver).
+    pub observations: Vec<Observation>,
     /// How long the prompt and the reply are.
     pub tokens: Tokens,
     /// Where the time went.
@@ -18,6 +24,8 @@ pub struct Answer {
     pub logprobs: Vec<TokenLogprob>,
     /// What was left out of the prompt to fit the model's context.
     pub warnings: Vec<String>,
+    /// How a wrapper around the model came to this result.
+    pub steps: Vec<Step>,
 }
 
 impl Answer {
@@ -33,14 +41,20 @@ impl Answer {
 pub struct OptionScores {
     /// A probability for each option, in the prompt's order. They sum to 1.
     pub probabilities: Vec<f32>,
-    /// What the model was given to read. Empty without retrieval.
+    /// Whether the documents, if there are any, cover the question.
+    pub status: Status,
+    /// What was found in the documents. Empty without retrieval.
     pub sources: Sources,
+    /// What was seen in the pictures. Empty without a [`Perceiver`](crate::Perceiver).
+    pub observations: Vec<Observation>,
     /// How long the prompt is.
     pub tokens: Tokens,
     /// Where the time went.
     pub seconds: Seconds,
     /// What was left out of the prompt to fit the model's context.
     pub warnings: Vec<String>,
+    /// How a wrapper around the model came to this result.
+    pub steps: Vec<Step>,
 }
 
 impl OptionScores {
@@ -57,6 +71,23 @@ impl OptionScores {
         (0..self.probabilities.len())
             .min_by(|&a, &b| self.probabilities[b].total_cmp(&self.probabilities[a]))
     }
+
+    /// The likeliest of the prompt's `options` after its letter, as a reply.
+    pub fn into_answer(self, options: &[String]) -> Answer {
+        let best = self.best().and_then(|best| Some((option_letter(best), options.get(best)?)));
+        let text = best.map(|(letter, option)| format!("{letter}. {option}")).unwrap_or_default();
+        let Self { status, sources, observations, tokens, seconds, warnings, steps, .. } = self;
+        Answer {
+            status,
+            sources,
+            observations,
+            tokens,
+            seconds,
+            warnings,
+            steps,
+            ..Answer::new(text)
+        }
+    }
 }
 
 /// Why a reply ended.
@@ -71,6 +102,39 @@ pub enum Finish {
     Length,
     /// The receiver of the stream ended it.
     Interrupted,
+}
+
+/// Whether a reply answers its question, and in whose words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// In the model's words.
+    #[default]
+    Answered,
+    /// In the documents' own words, wholly or where the model's failed the check.
+    Quoted,
+    /// The documents do not cover the question.
+    NotCovered,
+    /// The picture does not show what the answer depends on.
+    CannotTell,
+}
+
+/// One step on the way to a reply, for a person to read.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Step {
+    /// What was done, such as `search` or `check`.
+    pub name: String,
+    /// What came of it.
+    pub detail: String,
+}
+
+impl Step {
+    /// A step with this name and outcome.
+    pub fn new(name: impl Into<String>, detail: impl Into<String>) -> Self {
+        Self { name: name.into(), detail: detail.into() }
+    }
 }
 
 /// The evidence behind a reply, best first.
@@ -96,12 +160,30 @@ pub struct Passage {
     pub page: Option<u32>,
     /// Where the passage starts: for Markdown and plain text, a byte offset into the file.
     pub start: usize,
-    /// Where it ends, exclusive.
+    /// Where it ends, exclusive. Text that was read from a figure ends where it starts.
     pub end: usize,
     /// The document's own text.
     pub text: String,
     /// Higher is more relevant. Scores compare only within one search.
     pub score: f32,
+    /// The text without markup, and with each cell of a table after its column's name.
+    #[serde(default)]
+    pub prose: String,
+    /// Whether the answer rests on it. Where this is not recorded, the model read every passage.
+    #[serde(default = "is_cited_by_default")]
+    pub cited: bool,
+}
+
+impl Passage {
+    /// Plain text from the named document, under no heading and on no page.
+    pub fn new(document: impl Into<String>, text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self { document: document.into(), prose: text.clone(), text, ..Self::default() }
+    }
+}
+
+fn is_cited_by_default() -> bool {
+    true
 }
 
 /// A picture in a document.

@@ -8,6 +8,8 @@ use image::{
     DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits, Rgb, RgbImage, Rgba, RgbaImage,
 };
 
+use crate::BoundingBox;
+
 /// A picture as a person sees it: upright, opaque, 8-bit RGB. Cloning shares the pixels.
 ///
 /// ```
@@ -96,6 +98,23 @@ impl Image {
     /// The pixels row by row, three bytes each.
     pub fn rgb(&self) -> &[u8] {
         self.0.as_raw()
+    }
+
+    /// The box around the whole picture.
+    pub fn bounds(&self) -> BoundingBox {
+        [0.0, 0.0, self.width() as f32, self.height() as f32].into()
+    }
+
+    /// The pixels that the box touches, or the nearest one if it touches none.
+    #[must_use]
+    pub fn crop(&self, BoundingBox { x0, y0, x1, y1 }: BoundingBox) -> Self {
+        let span = |start: f32, end: f32, length: u32| {
+            let first = (start as u32).min(length - 1);
+            (first, (end.ceil() as u32).clamp(first + 1, length) - first)
+        };
+        let ((left, width), (top, height)) =
+            (span(x0, x1, self.width()), span(y0, y1, self.height()));
+        Self(Arc::new(RgbImage::from_fn(width, height, |x, y| self.0[(left + x, top + y)])))
     }
 
     /// Writes a file, in the format that its extension names.

@@ -29,16 +29,22 @@ mod concurrent;
 mod error;
 mod image;
 mod model;
+mod observation;
 mod prompt;
+mod template;
 mod video;
 
 pub use self::image::{Image, ImageError};
 pub use answer::{
-    Answer, Figure, Finish, OptionScores, Passage, Seconds, Sources, TokenLogprob, Tokens,
+    Answer, Figure, Finish, OptionScores, Passage, Seconds, Sources, Status, Step, TokenLogprob,
+    Tokens,
 };
 #[doc(hidden)]
 pub use concurrent::concurrently;
 pub use error::Error;
-pub use model::{Embedder, GenerateOptions, OnText, Reranker, Vlm};
+pub use model::{Embedder, GenerateOptions, OnText, Reader, Reranker, Vlm};
+pub use observation::{BoundingBox, Kind, Observation, Perceiver};
 pub use prompt::{Part, Prompt, option_letter};
+#[doc(hidden)]
+pub use template::fill;
 pub use video::{Video, VideoError};

@@ -11,6 +11,11 @@ pub trait Vlm: Send + Sync {
     /// A hub name, a folder, or whatever else tells this model from another.
     fn name(&self) -> &str;
 
+    /// How many parameters it has, if that is known. A wrapper trusts a very small model with less.
+    fn parameters(&self) -> Option<u64> {
+        None
+    }
+
     /// Answers the prompt, passing the text to `on_text` as it is written.
     fn stream(
         &self,
@@ -54,6 +59,21 @@ impl std::fmt::Debug for dyn Reranker {
     }
 }
 
+/// A model of text alone that says how likely it is to give each of some replies.
+pub trait Reader: Send + Sync {
+    /// A name that tells this reader from another.
+    fn name(&self) -> &str;
+
+    /// For each prompt, the natural logarithm of each whole reply's probability.
+    fn log_likelihoods(&self, prompts: &[&str], replies: &[&str]) -> Result<Vec<Vec<f32>>, Error>;
+}
+
+impl std::fmt::Debug for dyn Reader {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Reader").field(&self.name()).finish()
+    }
+}
+
 /// How an answer is decoded. The default is greedy.
 #[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[serde(default)]
@@ -89,6 +109,10 @@ macro_rules! forward_through {
         impl<T: Vlm + ?Sized> Vlm for $pointer {
             fn name(&self) -> &str {
                 (**self).name()
+            }
+
+            fn parameters(&self) -> Option<u64> {
+                (**self).parameters()
             }
 
             fn stream(&self, prompt: &Prompt, options: &GenerateOptions, on_text: OnText) -> Result<Answer, Error> {

@@ -98,6 +98,10 @@ impl<K: Kernels<Backend: CafBackend>> Vlm for Answering<K> {
         &self.name
     }
 
+    fn parameters(&self) -> Option<u64> {
+        Some(self.model.parameters)
+    }
+
     fn stream(
         &self,
         prompt: &Prompt,

@@ -2,14 +2,13 @@
 
 use std::num::NonZeroUsize;
 
-use burn::tensor::{Device, Tensor};
 use serde::Deserialize;
 use tensor_backend::{Kernels, Norm, Rows};
 use tokenizers::Encoding;
 
 use crate::LoadError;
 use crate::checkpoint::{Checkpoint, Weights};
-use crate::nn::{BlockNames, Embedding, Encoder, EncoderConfig, Loader};
+use crate::nn::{BlockNames, Embedding, Encoder, EncoderConfig, Loader, RelativeBuckets};
 
 const BERT: BlockNames = BlockNames {
     query_key_value: &["attention.self.query", "attention.self.key", "attention.self.value"],
@@ -28,9 +27,6 @@ const MPNET: BlockNames = BlockNames {
     norms: ["attention.LayerNorm", "output.LayerNorm"],
     ..BERT
 };
-
-/// MPNet's buckets of relative distance, half of them for each direction.
-const BUCKETS: usize = 32;
 
 #[derive(Deserialize)]
 struct Config {
@@ -87,7 +83,9 @@ impl<K: Kernels> Bert<K> {
             width,
             token_types,
             relative_bias: is_mpnet
-                .then(|| root.embedding("encoder.relative_attention_bias", BUCKETS, heads))
+                .then(|| {
+                    root.embedding("encoder.relative_attention_bias", RelativeBuckets::COUNT, heads)
+                })
                 .transpose()?,
             norm: embeddings.layer_norm("LayerNorm", width, config.encoder.layer_norm_eps)?,
             encoder: Encoder::load(&root.at("encoder.layer"), &config.encoder, names)?,
@@ -113,8 +111,10 @@ impl<K: Kernels> Bert<K> {
             state = state + look_up(token_types, &joined(Encoding::get_type_ids));
         }
         let longest = lengths.iter().copied().max().unwrap_or_default();
-        let bias =
-            self.relative_bias.as_ref().map(|table| relative_bias::<K>(table, longest, &device));
+        let bias = self
+            .relative_bias
+            .as_ref()
+            .map(|table| RelativeBuckets::Bidirectional.bias(table, longest, &device));
         self.encoder.forward(
             &self.kernels,
             self.kernels.norm(state, &self.norm),
@@ -133,26 +133,4 @@ pub(crate) fn batches(sequences: &[Encoding]) -> impl Iterator<Item = &[Encoding
         tokens = if tokens >= BATCH_TOKENS { 0 } else { tokens } + sequence.len();
         tokens >= BATCH_TOKENS
     })
-}
-
-/// `[heads, length, length]`.
-fn relative_bias<K: Kernels>(
-    table: &Embedding,
-    length: usize,
-    device: &Device<K::Backend>,
-) -> Tensor<K::Backend, 3> {
-    let buckets: Vec<u32> = (0..length)
-        .flat_map(|query| (0..length).map(move |key| bucket(query, key) as u32))
-        .collect();
-    let by_head = table.look_up(&buckets, device).transpose();
-    let [heads, _] = by_head.dims();
-    by_head.reshape([heads, length, length])
-}
-
-/// As in T5: a bucket for each distance below 8, then two for each doubling, up to 128.
-fn bucket(query: usize, key: usize) -> usize {
-    let (distance, direction) = (query.abs_diff(key), if key > query { BUCKETS / 2 } else { 0 });
-    let bucket =
-        if distance < 8 { distance } else { 8 + (distance * distance / 64).ilog2() as usize };
-    direction + bucket.min(BUCKETS / 2 - 1)
 }

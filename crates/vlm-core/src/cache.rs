@@ -10,6 +10,13 @@ pub fn cache_folder() -> Option<PathBuf> {
         .or_else(|| Some(dirs::cache_dir()?.join("roadvqa")))
 }
 
+/// Where the rounded copy of the weights with this stamp is kept.
+pub(crate) fn weights_folder(stamp: Stamp) -> Option<PathBuf> {
+    /// Changes when the layout of rounded weights, or their rounding, does.
+    const ROUNDING_VERSION: &str = "1";
+    Some(cache_folder()?.join("weights").join(stamp.and(ROUNDING_VERSION).to_string()))
+}
+
 /// A hash of all that something cached was made from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stamp([u8; 16]);

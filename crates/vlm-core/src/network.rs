@@ -42,6 +42,7 @@ pub(crate) struct RoadMind<K: Kernels<Backend: CafBackend>> {
     pub(crate) network: Network<K>,
     fusion: Option<Fusion<K::Backend>>,
     most_features: usize,
+    pub(crate) parameters: u64,
 }
 
 impl<K: Kernels> Network<K> {
@@ -111,7 +112,8 @@ impl<K: Kernels<Backend: CafBackend>> RoadMind<K> {
         };
         let most_features =
             adapter.and_then(|adapter| adapter.fusion()).map_or(usize::MAX, most_features);
-        Ok(Self { network, fusion: fusion.transpose()?.flatten(), most_features })
+        let parameters = source.weights.parameters();
+        Ok(Self { network, fusion: fusion.transpose()?.flatten(), most_features, parameters })
     }
 
     /// Reads a prompt, leaves room for `more` tokens, and gives the logits of the first.

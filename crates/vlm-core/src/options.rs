@@ -18,12 +18,12 @@ use crate::{Adapter, Device, Precision};
 #[derive(Clone, Default)]
 #[non_exhaustive]
 pub struct LoadOptions {
-    /// The number format of a vision-language model. A reranker runs in f32 or bf16. Embedders always
+    /// The number format of a vision-language model or a reader. A reranker runs in f32 or bf16. Embedders always
     /// run in f32, so that their vectors compare across machines.
     pub precision: Precision,
     /// How finely pictures are seen.
     pub detail: Detail,
-    /// Where a vision-language model runs. Embedders and rerankers run on the CPU.
+    /// Where a vision-language model runs. Embedders, rerankers and readers run on the CPU.
     pub device: Device,
     /// Changes to the model's weights. With [`Detail::Auto`], it brings the detail that it was trained at.
     pub adapter: Option<Adapter>,

@@ -91,6 +91,10 @@ impl Vlm for LocalVlm {
         self.model.name()
     }
 
+    fn parameters(&self) -> Option<u64> {
+        self.model.parameters()
+    }
+
     fn stream(
         &self,
         prompt: &Prompt,

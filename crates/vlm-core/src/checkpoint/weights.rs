@@ -90,6 +90,11 @@ impl Weights {
         self.shards.iter().flat_map(|shard| shard.header.tensors()).collect()
     }
 
+    /// How many numbers all the tensors hold, whatever the prefix.
+    pub(crate) fn parameters(&self) -> u64 {
+        self.tensors().values().map(|info| info.shape.iter().product::<usize>() as u64).sum()
+    }
+
     /// What the file's writer noted under this key.
     pub(crate) fn note(&self, key: &str) -> Option<&str> {
         self.shards.first()?.header.metadata().as_ref()?.get(key).map(String::as_str)

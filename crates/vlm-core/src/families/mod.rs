@@ -10,19 +10,17 @@ use std::path::PathBuf;
 
 use tensor_backend::Kernels;
 
+use crate::cache::weights_folder;
 use crate::checkpoint::{Checkpoint, Weights};
 use crate::generation::{Chat, Conventions};
 use crate::nn::{DecoderConfig, DecoderSpec, Loader, Lora};
 use crate::sight::Vision;
-use crate::{Detail, LoadError, cache_folder};
+use crate::{Detail, LoadError};
 
 const SUPPORTED: &str = "idefics3 (SmolVLM), smolvlm (SmolVLM2), internvl and internvl_chat (InternVL3), \
     qwen2_5_vl, llava_onevision, phi4_multimodal and phi4mm";
 /// How many frames a model takes that has no number of its own.
 const DEFAULT_FRAMES: usize = 8;
-
-/// Changes when the layout of rounded weights, or their rounding, does.
-const ROUNDING_VERSION: &str = "1";
 
 /// A checkpoint, with its tower and its tokenizer loaded.
 pub(crate) struct Family<K: Kernels> {
@@ -94,8 +92,7 @@ impl Parts<'_> {
         let stamp = lora
             .iter()
             .fold(weights.stamp(), |stamp, lora| stamp.and(lora.weights.stamp().to_string()));
-        let cache = cache_folder()
-            .map(|folder| folder.join("weights").join(stamp.and(ROUNDING_VERSION).to_string()));
+        let cache = weights_folder(stamp);
         if let Some(adapter) = &checkpoint.adapter {
             weights = adapter.patch(&checkpoint.name, weights)?;
         }

@@ -1,5 +1,6 @@
 //! The one encoder and the one decoder that every model family is built from.
 
+mod cross_attention;
 mod decoder;
 mod decoder_spec;
 mod encoder;
@@ -9,8 +10,10 @@ mod loader;
 mod lora;
 mod positions;
 mod projector;
+mod relative_buckets;
 mod siglip;
 
+pub(crate) use cross_attention::cross_attend;
 pub(crate) use decoder::{Decoder, DecoderState, Step};
 pub(crate) use decoder_spec::DecoderConfig;
 pub use decoder_spec::{DecoderSpec, LayerSpec};
@@ -22,6 +25,7 @@ pub(crate) use lora::Lora;
 pub use positions::Positions;
 pub(crate) use projector::Projector;
 pub use projector::ProjectorSpec;
+pub(crate) use relative_buckets::RelativeBuckets;
 pub(crate) use siglip::{Siglip, SiglipConfig};
 
 use serde::Deserialize;
@@ -35,6 +39,7 @@ pub(crate) enum ActivationName {
     #[serde(alias = "gelu_new")]
     GeluPytorchTanh,
     Silu,
+    Relu,
 }
 
 impl From<ActivationName> for Activation {
@@ -43,6 +48,7 @@ impl From<ActivationName> for Activation {
             ActivationName::Gelu => Self::Gelu,
             ActivationName::GeluPytorchTanh => Self::GeluTanh,
             ActivationName::Silu => Self::Silu,
+            ActivationName::Relu => Self::Relu,
         }
     }
 }

@@ -1,5 +1,5 @@
-use vlm_api::{Embedder, Reranker};
-use vlm_core::{LocalEmbedder, LocalReranker};
+use vlm_api::{Embedder, Reader, Reranker};
+use vlm_core::{LocalEmbedder, LocalReader, LocalReranker};
 
 use crate::*;
 
@@ -52,4 +52,34 @@ fn the_reranker_matches_sentence_transformers() {
     let passages: Vec<&str> = case.passages.iter().map(String::as_str).collect();
     let scores = reranker.relevance(&case.question, &passages).unwrap();
     assert!(largest_difference(scores.iter(), &case.scores) < 1e-3);
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn the_reader_matches_transformers() {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        model: String,
+        prompts: Vec<String>,
+        replies: Vec<String>,
+        scores: Vec<Vec<f32>>,
+    }
+    let case = cases::<Case>("flan-t5-small.jsonl").remove(0);
+    let mut options = LoadOptions::default();
+    options.precision = Precision::F32;
+    let reader = LocalReader::load(&case.model, &options).unwrap();
+    // Enough prompts for two batches.
+    let prompts: Vec<&str> =
+        case.prompts.iter().map(String::as_str).cycle().take(3 * case.prompts.len()).collect();
+    let replies: Vec<&str> = case.replies.iter().map(String::as_str).collect();
+    let scores = reader.log_likelihoods(&prompts, &replies).unwrap();
+    let error = largest_difference(scores.concat().iter(), &case.scores.concat().repeat(3));
+    assert!(error < 1e-3, "{error}");
+}
+
+#[test]
+fn a_checkpoint_of_another_kind_is_no_reader() {
+    let error = LocalReader::load(fixture("tiny-bert").to_str().unwrap(), &LoadOptions::default())
+        .unwrap_err();
+    assert!(error.to_string().contains("t5"), "{error}");
 }
