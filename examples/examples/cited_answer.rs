@@ -4,29 +4,18 @@
 
 use std::path::Path;
 
-use kg_rag::{CiteOptions, CitedVlm, Index};
-use vlm_api::{GenerateOptions, Image, Prompt, Vlm};
-use vlm_core::{LoadOptions, LocalEmbedder, LocalVlm};
+use roadvqa::{Assistant, Image, Prompt};
 
 fn main() -> anyhow::Result<()> {
     let assets = Path::new(env!("CARGO_MANIFEST_DIR")).join("assets");
-    let embedder = LocalEmbedder::load(LocalEmbedder::DEFAULT, &LoadOptions::default())?;
-    let model = LocalVlm::load(LocalVlm::DEFAULT, &LoadOptions::default())?;
-
-    // `Index::open_or_create` would keep the index in a file, and redo only what has changed.
-    let mut index = Index::in_memory()?;
-    for problem in index.add([assets.join("rules")], &embedder, &mut |_progress| {})?.failed {
-        eprintln!("{problem}");
-    }
-    let model = CitedVlm::new(model, embedder, index, CiteOptions::default())?;
+    let assistant = Assistant::builder().docs(assets.join("rules")).build()?;
 
     let picture = Image::open(assets.join("road.png"))?;
-    let prompt = Prompt::new().image(picture).text("May I overtake here?");
-    let answer = model.generate(&prompt, &GenerateOptions::default())?;
+    let answer = assistant.ask(&Prompt::new().image(picture).text("May I overtake here?"))?;
 
-    println!("{}", answer.text);
-    for passage in &answer.sources.passages {
-        println!("\n{}: {}\n{}", passage.document, passage.heading, passage.text);
+    println!("{:?}: {}", answer.status, answer.text);
+    for passage in answer.sources.passages.iter().filter(|passage| passage.cited) {
+        println!("{}: {}", passage.document, passage.heading);
     }
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Context;
 use xshell::{Shell, cmd};
 
-const LIBRARIES: [&str; 6] =
-    ["adcot-loss", "caf-attention", "datasets", "kg-rag", "vlm-core", "vqa-metrics"];
+const LIBRARIES: [&str; 7] =
+    ["adcot-loss", "caf-attention", "datasets", "kg-rag", "roadvqa", "vlm-core", "vqa-metrics"];
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(crate) fn check(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {

@@ -7,6 +7,7 @@ mod install;
 mod invariants;
 mod llama_cpp;
 mod python;
+mod quality;
 mod reference;
 
 use std::path::Path;
@@ -43,6 +44,8 @@ enum Task {
     ArmCheck,
     /// Time roadvqa beside the tools that it replaces
     Bench(bench::Args),
+    /// Measure how often answers are right; it needs ROADVQA_TEST_DATA
+    Quality(quality::Args),
     /// Remake the tests' expected values with the pinned reference tools
     Reference(reference::Args),
 }
@@ -65,6 +68,7 @@ fn main() -> anyhow::Result<()> {
         Task::Install { without_smolvlm } => install::check(&shell, without_smolvlm),
         Task::ArmCheck => checks::arm(&shell),
         Task::Bench(args) => args.run(&shell),
+        Task::Quality(args) => args.run(&shell),
         Task::Reference(args) => args.run(&shell),
     }
 }

@@ -72,6 +72,14 @@ pub enum Error {
         /// The name that was given.
         document: String,
     },
+    /// A file of prompts, thresholds and words could not be used.
+    #[error("cannot use the configuration {}: {cause}", path.display())]
+    Config {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
     /// An export could not be written.
     #[error("cannot write the export: {0}")]
     Export(io::Error),
@@ -128,6 +136,8 @@ pub(crate) enum Unreadable {
     Program { program: &'static str, message: String },
     #[error("line {line} is not {encoding} text; save the file as UTF-8")]
     Encoding { line: usize, encoding: &'static str },
+    #[error("a file in the index has that name")]
+    NameTaken,
     #[error("it holds no text")]
     NoText,
 }

@@ -8,7 +8,7 @@ use vlm_api::{Embedder, Figure, Image};
 use crate::corpus::Corpus;
 use crate::export::Export;
 use crate::search::{self, Probes};
-use crate::store::{Fault, Store};
+use crate::store::{Fault, Record, Store};
 use crate::update::{self, Listing};
 use crate::{AddOptions, Error, Found, Progress, Query, Report, SearchOptions, read};
 
@@ -110,6 +110,16 @@ impl Index {
         self.with(|state| update::update(&state.store, listing, embedder, options, on_progress))
     }
 
+    /// Adds Markdown or plain text from memory, as the document `name`. It replaces an earlier text of that name.
+    pub fn add_text(
+        &mut self,
+        name: &str,
+        text: &str,
+        embedder: &dyn Embedder,
+    ) -> Result<(), Error> {
+        Ok(self.with(|state| update::add_text(&state.store, name, text, embedder))??)
+    }
+
     /// Removes documents, given by name or by the path of their file, and all that only they
     /// supported. If one is not in the index, none is removed.
     pub fn remove(&mut self, documents: impl IntoIterator<Item: AsRef<str>>) -> Result<(), Error> {
@@ -145,7 +155,7 @@ impl Index {
             drop(reading);
 
             let mut stale = Vec::new();
-            for record in records {
+            for record in records.into_iter().filter(Record::has_file) {
                 let file = Path::new(&record.source);
                 match read::file(file) {
                     Ok(bytes)
@@ -174,7 +184,7 @@ impl Index {
         let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
         let signs = search::recognise(&corpus, &query.images, options.mode);
         let sign = signs.first().map_or("", |&(figure, _)| &corpus.figures[figure].caption);
-        let probes = Probes::new(query, sign, embedder, options.mode)?;
+        let probes = Probes::new(query, sign, embedder, options)?;
         self.with_corpus(|store, current| {
             store.expect_embedder(embedder.name(), probes.sample_vector())?;
             let signs = match Arc::ptr_eq(current, &corpus) {
@@ -188,7 +198,7 @@ impl Index {
     /// Whether a query should [look](Query::look) at its pictures first: it names too little to
     /// do without them, and they show no figure of the documents.
     pub fn needs_scene(&self, query: &Query, options: &SearchOptions) -> Result<bool, Error> {
-        if !query.needs_scene() {
+        if !query.needs_scene(&options.config) {
             return Ok(false);
         }
         let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;

@@ -58,13 +58,21 @@ impl Lexicon {
 
     /// The share of `terms` that a text has, each weighed by its rarity.
     pub(crate) fn coverage(&self, terms: &[Term], text: usize) -> f32 {
-        let has = |term| {
+        self.share(terms, |term| {
             self.postings(term).binary_search_by_key(&text, |&(text, _)| text as usize).is_ok()
-        };
+        })
+    }
+
+    /// The share of `terms` that pass `has`, each weighed by its rarity.
+    pub(crate) fn share(&self, terms: &[Term], has: impl Fn(Term) -> bool) -> f32 {
         let all: f32 = terms.iter().map(|&term| self.rarity(term)).sum();
         let found: f32 =
             terms.iter().filter(|&&term| has(term)).map(|&term| self.rarity(term)).sum();
         if all > 0.0 { found / all } else { 0.0 }
+    }
+
+    pub(crate) fn knows(&self, term: Term) -> bool {
+        self.postings.contains_key(&term)
     }
 
     fn postings(&self, term: Term) -> &[(u32, f32)] {

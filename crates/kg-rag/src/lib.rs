@@ -3,7 +3,7 @@
 //! An [`Index`] turns Markdown, text, HTML, DOCX, PDF and scans into a graph of entities, figures,
 //! chunks and passages, and keeps it in SQLite. It needs an [`Embedder`](vlm_api::Embedder) but no language
 //! model. [`Index::search`] finds the evidence for a question within a budget of words, and
-//! [`CitedVlm`] makes any [`Vlm`](vlm_api::Vlm) read that evidence and cite it.
+//! [`CitedVlm`] makes any [`Vlm`](vlm_api::Vlm) answer from that evidence, or say that there is none.
 //!
 //! ```
 //! use kg_rag::{Index, Query, SearchOptions};
@@ -31,6 +31,7 @@
 
 mod analyse;
 mod cite;
+mod config;
 mod corpus;
 mod error;
 mod export;
@@ -42,6 +43,7 @@ mod lexicon;
 mod paragraphs;
 mod query;
 mod read;
+mod retriever;
 mod search;
 mod store;
 mod update;
@@ -49,13 +51,15 @@ mod vectors;
 mod words;
 
 pub use cite::{CiteOptions, CitedVlm};
+pub use config::Config;
 pub use error::{DocumentError, Error};
 pub use extractor::Extractor;
 pub use index::{Document, Index};
 #[doc(hidden)]
 pub use paragraphs::{Paragraph, paragraphs};
 pub use query::Query;
-pub use search::{Found, Mode, SearchOptions};
+pub use retriever::{IndexRetriever, Retriever};
+pub use search::{Found, Mode, Rule, SearchOptions};
 pub use update::{AddOptions, Progress, Report};
 
 #[cfg(doctest)]

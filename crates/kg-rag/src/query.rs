@@ -1,22 +1,10 @@
 use unicode_segmentation::UnicodeSegmentation;
-use vlm_api::{GenerateOptions, Image, Prompt, Video, Vlm};
+use vlm_api::{GenerateOptions, Image, Prompt, Video, Vlm, fill};
 
-use crate::words;
+use crate::{Config, words};
 
 /// A question with fewer words of substance than this leaves its subject to the picture.
 const FEW_WORDS: usize = 3;
-/// The stems of words with which one asks about a picture without naming anything in it.
-const VAGUE_WORDS: &[&str] = &[
-    "act", "advice", "advise", "allow", "appli", "attent", "awar", "best", "care", "correct",
-    "describ", "explain", "go", "happen", "imag", "know", "legal", "look", "mean", "need", "next",
-    "ok", "okay", "out", "pay", "photo", "pictur", "proceed", "relev", "rule", "safe", "say",
-    "scene", "see", "select", "show", "shown", "situat", "take", "tell", "thing", "watch",
-];
-/// Asked about both at once, a small model speaks of the weather and misses the people on the road.
-const SCENE_REQUEST: &str = "Describe this road scene in one sentence.";
-const WEATHER_REQUEST: &str = "What is the weather like? Answer with one word.";
-/// Weather that no rule is about.
-const FAIR_WEATHER: &[&str] = &["clear", "cloud", "dry", "fair", "fine", "overcast", "sun"];
 const SCENE_TOKENS: usize = 48;
 const SCENE_FRAMES: usize = 2;
 
@@ -45,41 +33,49 @@ impl Query {
     }
 
     /// Whether the query has pictures not yet described, and names too little to do without them.
-    pub(crate) fn needs_scene(&self) -> bool {
+    pub(crate) fn needs_scene(&self, config: &Config) -> bool {
         self.images.len() + self.videos.len() > 0
             && self.scene.is_empty()
-            && self.named_words() < FEW_WORDS
+            && self.named_words(config) < FEW_WORDS
     }
 
-    pub(crate) fn named_words(&self) -> usize {
-        self.options.iter().chain([&self.question]).map(|text| named_words(text)).sum()
+    pub(crate) fn named_words(&self, config: &Config) -> usize {
+        self.options.iter().chain([&self.question]).map(|text| named_words(text, config)).sum()
     }
 
     /// Has `model` describe the pictures and clips.
     pub fn look(&mut self, model: &dyn Vlm) -> Result<(), vlm_api::Error> {
+        self.look_with(model, &Config::built_in())
+    }
+
+    /// Like [`look`](Self::look), with the prompts of a configuration.
+    pub fn look_with(&mut self, model: &dyn Vlm, config: &Config) -> Result<(), vlm_api::Error> {
         let prompt = self.images.iter().cloned().fold(Prompt::new(), Prompt::image);
         let clips = self.videos.iter().map(|video| video.clone().at_most(SCENE_FRAMES));
         let prompt = clips.fold(prompt, Prompt::video);
         let options = GenerateOptions::default().with_max_tokens(SCENE_TOKENS);
-        let ask = |request| {
+        let ask = |request: &str| {
             let reply = model.generate(&prompt.clone().text(request), &options)?.text;
             Ok::<_, vlm_api::Error>(words::tidy(
                 reply.unicode_sentences().next().unwrap_or_default(),
             ))
         };
-        self.scene = ask(SCENE_REQUEST)?;
-        let weather = ask(WEATHER_REQUEST)?.to_lowercase();
-        if !weather.is_empty() && !FAIR_WEATHER.iter().any(|fair| weather.contains(fair)) {
-            self.scene += &format!(" The weather: {weather}");
+        self.scene = ask(&config.prompts.scene)?;
+        let weather = ask(&config.prompts.weather)?.to_lowercase();
+        if !weather.is_empty()
+            && !config.words.fair_weather.iter().any(|fair| weather.contains(fair))
+        {
+            self.scene += " ";
+            self.scene += &fill(&config.prompts.bad_weather, &[("weather", &weather)]);
         }
         Ok(())
     }
 }
 
 /// How many words of `text` name a subject.
-pub(crate) fn named_words(text: &str) -> usize {
+pub(crate) fn named_words(text: &str, config: &Config) -> usize {
     words::content_words(text)
-        .filter(|word| !VAGUE_WORDS.contains(&words::stem(&word.text).as_str()))
+        .filter(|word| !config.words.vague.contains(&words::stem(&word.text)))
         .count()
 }
 

@@ -109,6 +109,7 @@ fn ask(
         choose_likeliest(&mut prediction);
         (prediction.tokens, prediction.seconds) = (scores.tokens, scores.seconds);
         prediction.warnings = scores.warnings;
+        (prediction.status, prediction.steps) = (scores.status, scores.steps);
         scores.sources
     } else {
         let answer = model.generate(prompt, &options.generate)?;
@@ -118,6 +119,7 @@ fn ask(
         (prediction.answer, prediction.finish) = (answer.text.trim().to_owned(), answer.finish);
         (prediction.tokens, prediction.seconds) = (answer.tokens, answer.seconds);
         prediction.warnings = answer.warnings;
+        (prediction.status, prediction.steps) = (answer.status, answer.steps);
         answer.sources
     };
     (prediction.passages, prediction.figures) = (sources.passages, sources.figures);

@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use vlm_api::{Figure, Finish, Passage, Seconds, Tokens};
+use vlm_api::{Figure, Finish, Passage, Seconds, Status, Step, Tokens};
 
 /// What a model made of one sample: a line of `predictions.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -17,13 +17,16 @@ pub struct Prediction {
     /// Why the reply ended.
     #[serde(default)]
     pub finish: Finish,
+    /// Whether the reply answers the question, and in whose words.
+    #[serde(default)]
+    pub status: Status,
     /// Each option's probability, if options were scored. With rotation, its mean.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub probabilities: Vec<f32>,
     /// The choices under each rotation, lettered as in the dataset.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rotations: Vec<Vec<char>>,
-    /// The passages that the model was given.
+    /// The passages that were found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passages: Vec<Passage>,
     /// The figures that were found with them.
@@ -38,6 +41,9 @@ pub struct Prediction {
     /// What was left out of the prompt to fit the model's context.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
+    /// How the answer came about, if the model explains itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub steps: Vec<Step>,
     /// Lets a resumed run notice that other pictures have taken these files' names.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) picture_bytes: Option<u64>,

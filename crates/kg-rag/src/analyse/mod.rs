@@ -2,7 +2,6 @@
 
 pub(crate) mod phrases;
 pub(crate) mod references;
-pub(crate) mod relations;
 mod sections;
 mod sentences;
 
@@ -13,7 +12,7 @@ use crate::figures::Drawing;
 use crate::read::Content;
 
 /// Raised whenever reading or analysis changes, so that the next update redoes every document.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 /// Everything that the index keeps of one document, but for vectors.
 #[derive(Default)]

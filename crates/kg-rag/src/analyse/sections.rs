@@ -5,7 +5,7 @@ use std::ops::Range;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::sentences::{self, Piece};
-use super::{Analysis, Chunk, Figure, Mention, Passage, phrases, references, relations};
+use super::{Analysis, Chunk, Figure, Mention, Passage, phrases, references};
 use crate::read::{Block, Content, Kind, Picture, PictureSource};
 use crate::words;
 
@@ -19,6 +19,8 @@ const MAX_TOPIC_WORDS: usize = 5;
 const MAX_HEADING_BYTES: usize = 300;
 /// How many of the nearest headings, and of the nearest lead-ins, make a passage's context.
 const CONTEXT_DEPTH: usize = 2;
+/// The relation between two entities that follow one another in a passage.
+const CO_OCCURRENCE: &str = "occurs with";
 
 pub(super) fn split(name: &str, content: &Content) -> Analysis {
     let mut walk = Walk {
@@ -157,14 +159,11 @@ impl Walk<'_> {
             &block.prose.text()[piece.prose.clone()]
         };
         let mut passage = self.passage(block, piece.source.clone(), prose, lead);
-        let mut previous_end = None;
         for phrase in phrases::phrases(prose) {
             let start = piece.prose.start;
             let span = block.prose.source_of(start + phrase.start..start + phrase.end);
             if !span.is_empty() {
-                let before = previous_end.replace(phrase.end);
-                let relation =
-                    before.map_or("", |end| relations::between(&prose[end..phrase.start]));
+                let relation = if passage.mentions.is_empty() { "" } else { CO_OCCURRENCE };
                 passage.mentions.push(Mention {
                     entity: phrases::name(&prose[phrase]),
                     span: self.in_file(span),

@@ -1,23 +1,29 @@
 //! Answers with citations.
 
+mod assess;
+mod check;
+mod choice;
+mod evidence;
+mod features;
+mod open;
+mod parties;
 mod prompt;
-mod restraint;
-mod support;
+mod quantities;
+mod topic;
 
-use std::time::Instant;
+use std::ops::ControlFlow;
+use std::sync::{Arc, OnceLock};
 
+use unicode_segmentation::UnicodeSegmentation;
 use vlm_api::{
-    Answer, Embedder, GenerateOptions, OnText, OptionScores, Prompt, Seconds, Sources, Vlm,
-    option_letter,
+    Answer, Embedder, Finish, GenerateOptions, OnText, OptionScores, Prompt, Reader, Step, Vlm,
 };
 
-use crate::{Error, Found, Index, Query, SearchOptions, words};
-use restraint::Restraint;
+pub(crate) use features::{OptionFeatures, RuleFeatures};
 
-/// A clip is thinned to this many frames before any passage is left out.
-const FRAMES_BEFORE_PASSAGES: usize = 8;
-/// Enough to outweigh any model, and finite.
-const MAX_SUPPORT: f32 = 1e6;
+use crate::{Error, Index, IndexRetriever, Retriever, SearchOptions};
+use evidence::Evidence;
+use topic::{Classifier, Topic};
 
 /// How a [`CitedVlm`] finds evidence and answers.
 #[derive(Clone, Debug)]
@@ -25,8 +31,15 @@ const MAX_SUPPORT: f32 = 1e6;
 pub struct CiteOptions {
     /// How the evidence is found, and how much of it.
     pub search: SearchOptions,
-    /// The answer to an open question ends after this many sentences, or when it starts to repeat.
-    /// The default is 1, since a small model goes on to invent reasons. A bare yes or no is not counted.
+    /// A model that reads each rule beside the question, after the [reranker](SearchOptions::reranker).
+    /// With it, more questions are rightly answered and rightly declined.
+    pub reader: Option<Arc<dyn Reader>>,
+    /// Gives the model's own reply to the evidence, unchecked, whatever the question is about. This is
+    /// SafeDriveRAG's protocol.
+    pub bare: bool,
+    /// Fills [`Answer::steps`].
+    pub explain: bool,
+    /// A model's reply is ended after this many sentences, as [`Finish::Length`]. By default there is no limit.
     pub max_sentences: usize,
     /// How many of the figures found the model is shown. Each costs as much time as a picture.
     pub figures: usize,
@@ -37,145 +50,155 @@ pub struct CiteOptions {
 
 impl Default for CiteOptions {
     fn default() -> Self {
-        Self { search: SearchOptions::default(), max_sentences: 1, figures: 0, support: 1.0 }
+        Self {
+            search: SearchOptions::default(),
+            reader: None,
+            bare: false,
+            explain: false,
+            max_sentences: usize::MAX,
+            figures: 0,
+            support: 1.0,
+        }
     }
 }
 
-/// A [`Vlm`] that has another read the relevant passages before it answers, and cites them.
+/// A [`Vlm`] that answers from documents and cites them, or says that they do not cover the question.
 ///
-/// The sources of an answer are exactly what the model was given. If the prompt would overflow the
-/// model's context, it is given fewer figures, frames and passages, and the answer's warnings say so; the
-/// question is never cut. A single choice is made from the options' probabilities and the evidence's
-/// [support](CiteOptions::support), if the model can score options. If nothing is relevant,
-/// the model gets the prompt as it is, and the sources are empty.
+/// 1. A question about the picture alone goes to the model as it is, and cites nothing.
+/// 2. For any other, whole rules are retrieved, and each gets a probability of answering it.
+/// 3. If none is likely to, the [status](Answer::status) is `NotCovered`.
+/// 4. For a very [small](Vlm::parameters) model, the answer is the likeliest rules in their own words.
+/// 5. Any other model writes from numbered rules. Each sentence is checked against them before it is
+///    shown, and what fails gives way to the rules' own words.
+///
+/// A single choice is made from the options' probabilities and the evidence's [support](CiteOptions::support).
+/// If a prompt would overflow the model's context, the model is given fewer figures, frames and passages, and
+/// the answer's warnings say so; the question is never cut.
 #[derive(Debug)]
-pub struct CitedVlm<V, E> {
+pub struct CitedVlm<V, E, R = IndexRetriever<Arc<E>>> {
     model: V,
-    embedder: E,
-    index: Index,
+    embedder: Arc<E>,
+    retriever: R,
     options: CiteOptions,
+    /// Fitted when the first picture comes.
+    classifier: OnceLock<Classifier>,
     name: String,
 }
 
 impl<V: Vlm, E: Embedder> CitedVlm<V, E> {
     /// Fails if another embedder built the index.
     pub fn new(model: V, embedder: E, index: Index, options: CiteOptions) -> Result<Self, Error> {
-        index.expect_embedder(&embedder)?;
-        let SearchOptions { mode, budget, .. } = options.search;
-        let documents = index.digest()?.to_hex();
+        let embedder = Arc::new(embedder);
+        let retriever = IndexRetriever::new(index, embedder.clone())?;
+        Ok(Self::assemble(model, embedder, retriever, options))
+    }
+}
+
+impl<V: Vlm, E: Embedder, R: Retriever> CitedVlm<V, E, R> {
+    /// Cites what a retriever of your own finds. `embedder` compares questions with rules and with examples.
+    pub fn with_retriever(model: V, embedder: E, retriever: R, options: CiteOptions) -> Self {
+        Self::assemble(model, Arc::new(embedder), retriever, options)
+    }
+
+    fn assemble(model: V, embedder: Arc<E>, retriever: R, options: CiteOptions) -> Self {
+        let SearchOptions { mode, budget, config, .. } = &options.search;
         let name = format!(
-            "{} with {budget} words by {mode} search of documents {}",
+            "{} with {budget} words by {mode} search of {}, {} under configuration {}",
             model.name(),
-            &documents[..8]
+            retriever.name(),
+            if options.bare { "bare" } else { "checked" },
+            &config.digest()[..8],
         );
-        Ok(Self { model, embedder, index, options, name })
+        Self { model, embedder, retriever, options, classifier: OnceLock::new(), name }
     }
 
-    /// Calls `ask` with the prompt and as much evidence as the model's context holds.
-    fn with_evidence<T>(
-        &self,
-        prompt: &Prompt,
-        mut ask: impl FnMut(&Prompt) -> Result<T, vlm_api::Error>,
-    ) -> Result<(T, Evidence), vlm_api::Error> {
-        let started = Instant::now();
-        let mut query = Query::from(prompt);
-        let mut options = self.options.search.clone();
-        if self.index.needs_scene(&query, &options)? {
-            query.look(&self.model)?;
-        }
-        let mut found = self.index.search(&query, &self.embedder, &options)?;
-        let mut figures = Vec::new();
-        for figure in found.figures.iter().take(self.options.figures) {
-            figures.extend(
-                self.index.picture(figure)?.map(|picture| (picture, figure.caption.clone())),
-            );
-        }
+    /// Whether the model is large enough to be trusted with rewording a rule.
+    fn writes(&self) -> bool {
+        let least = self.options.search.config.thresholds.writer_parameters;
+        self.model.parameters().is_none_or(|parameters| parameters >= least)
+    }
 
-        let (all_figures, all_words) = (figures.len(), words_in(&found));
-        loop {
-            let seconds = started.elapsed().as_secs_f64();
-            let words = words_in(&found);
-            // Figures go first, then frames down to a few, then passages, and then those few frames.
-            let frames = match (figures.len(), words) {
-                (1.., _) => usize::MAX,
-                (0, 1..) => FRAMES_BEFORE_PASSAGES,
-                (0, 0) => 1,
-            };
-            let full = prompt::with_evidence(prompt, &query.scene, &found, &figures);
-            match ask(&prompt::keeping_frames(full, frames)) {
-                Err(vlm_api::Error::PromptTooLong { .. }) if figures.pop().is_some() => {}
-                Err(vlm_api::Error::PromptTooLong { .. }) if words > 0 => {
-                    options.budget = words / 2;
-                    found = self.index.search(&query, &self.embedder, &options)?;
-                }
-                result => {
-                    let of_figures = left_out(figures.len(), all_figures, "figures");
-                    let of_words = left_out(words, all_words, "words of evidence");
-                    let warnings = of_figures.into_iter().chain(of_words).collect();
-                    return Ok((result?, Evidence { found, seconds, warnings }));
-                }
+    fn topic(&self, prompt: &Prompt) -> Result<Topic, vlm_api::Error> {
+        if prompt.images().count() + prompt.videos().count() == 0 {
+            return Ok(Topic::Rules);
+        }
+        if self.options.bare {
+            return Ok(Topic::Both);
+        }
+        // Fitting outside the cell's lock lets a thread of rayon's pool ask meanwhile, at the cost of fitting twice.
+        let classifier = match self.classifier.get() {
+            Some(classifier) => classifier,
+            None => {
+                let fitted = Classifier::fit(&self.options.search.config.topics, &self.embedder)?;
+                self.classifier.get_or_init(|| fitted)
             }
-        }
+        };
+        classifier.classify(&prompt.question(), &self.embedder)
     }
 
-    /// The best option, as a reply.
-    fn choose(&self, prompt: &Prompt, on_text: OnText) -> Result<Answer, vlm_api::Error> {
-        let scores = self.score_options(prompt)?;
-        let best = scores.best().unwrap_or_default();
-        let mut answer = Answer::new(format!("{}. {}", option_letter(best), prompt.options[best]));
-        let _ = on_text(&answer.text);
-        (answer.sources, answer.tokens) = (scores.sources, scores.tokens);
-        (answer.seconds, answer.warnings) = (scores.seconds, scores.warnings);
-        Ok(answer)
+    fn evidence(&self, prompt: &Prompt, topic: Topic) -> Result<Evidence<'_>, vlm_api::Error> {
+        Evidence::find(prompt, topic, &self.model, &self.retriever, &self.options)
     }
 
-    fn stream_briefly(
+    /// The steps to report, if any are wanted.
+    fn steps(&self, topic: Topic, steps: Vec<Step>) -> Vec<Step> {
+        let all = [Step::new("topic", topic.name())].into_iter().chain(steps);
+        all.filter(|_| self.options.explain).collect()
+    }
+
+    /// The model's reply, up to the limit of sentences.
+    fn reply(
         &self,
         prompt: &Prompt,
         options: &GenerateOptions,
-        on_text: OnText,
+        mut on_text: Option<OnText>,
     ) -> Result<Answer, vlm_api::Error> {
-        let mut restraint = Restraint::new(self.options.max_sentences, on_text);
-        let mut streamed = false;
-        let mut answer = self.model.stream(prompt, options, &mut |text| {
-            streamed = true;
-            restraint.push(text)
-        })?;
-        if !streamed {
-            let _ = restraint.push(&answer.text);
+        let limit = self.options.max_sentences;
+        if limit == usize::MAX || options.top_logprobs.is_some() {
+            return match on_text {
+                Some(on_text) => self.model.stream(prompt, options, on_text),
+                None => self.model.generate(prompt, options),
+            };
         }
-        (answer.text, answer.finish) = restraint.finish(answer.finish);
+        let end_of = |text: &str| {
+            let starts = text.split_sentence_bound_indices();
+            starts
+                .filter(|(_, sentence)| !sentence.trim().is_empty())
+                .nth(limit)
+                .map(|(start, _)| start)
+        };
+        let mut text = String::new();
+        let mut answer = self.model.stream(prompt, options, &mut |piece| {
+            text.push_str(piece);
+            end_of(&text).map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+        })?;
+        if let Some(end) = end_of(&answer.text) {
+            answer.text.truncate(answer.text[..end].trim_end().len());
+            answer.finish = Finish::Length;
+        }
+        if let Some(on_text) = &mut on_text {
+            let _ = on_text(&answer.text);
+        }
         Ok(answer)
     }
-}
 
-struct Evidence {
-    found: Found,
-    seconds: f64,
-    warnings: Vec<String>,
-}
-
-impl Evidence {
-    fn report(self, sources: &mut Sources, seconds: &mut Seconds, warnings: &mut Vec<String>) {
-        (sources.passages, sources.figures) = (self.found.passages, self.found.figures);
-        seconds.retrieve = self.seconds;
-        warnings.extend(self.warnings);
+    fn score(&self, prompt: &Prompt, topic: Topic) -> Result<OptionScores, vlm_api::Error> {
+        let mut evidence = self.evidence(prompt, topic)?;
+        let mut scores = self.score_with(prompt, topic, &mut evidence)?;
+        scores.seconds.retrieve = evidence.seconds;
+        scores.warnings.extend(evidence.warnings);
+        scores.steps = self.steps(topic, evidence.steps);
+        Ok(scores)
     }
 }
 
-fn left_out(kept: usize, all: usize, what: &str) -> Option<String> {
-    let lost = all.saturating_sub(kept);
-    (lost > 0)
-        .then(|| format!("{lost} of the {all} {what} were left out to fit the model's context"))
-}
-
-fn words_in(found: &Found) -> usize {
-    found.passages.iter().map(|passage| words::count(&passage.text)).sum()
-}
-
-impl<V: Vlm, E: Embedder> Vlm for CitedVlm<V, E> {
+impl<V: Vlm, E: Embedder, R: Retriever> Vlm for CitedVlm<V, E, R> {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn parameters(&self) -> Option<u64> {
+        self.model.parameters()
     }
 
     fn stream(
@@ -184,38 +207,55 @@ impl<V: Vlm, E: Embedder> Vlm for CitedVlm<V, E> {
         options: &GenerateOptions,
         on_text: OnText,
     ) -> Result<Answer, vlm_api::Error> {
+        let topic = self.topic(prompt)?;
+        if topic == Topic::Picture {
+            let mut answer = self.model.stream(prompt, options, on_text)?;
+            answer.steps = self.steps(topic, answer.steps);
+            return Ok(answer);
+        }
         let is_single_choice = !prompt.options.is_empty() && !prompt.multiple;
-        if is_single_choice && self.options.support > 0.0 && options.top_logprobs.is_none() {
-            match self.choose(prompt, on_text) {
+        let is_weighed = !self.options.bare && self.options.support > 0.0;
+        if is_single_choice && is_weighed && options.top_logprobs.is_none() {
+            match self.score(prompt, topic) {
                 Err(vlm_api::Error::Unsupported { .. }) => {}
-                chosen => return chosen,
+                scores => {
+                    let answer = scores?.into_answer(&prompt.options);
+                    let _ = on_text(&answer.text);
+                    return Ok(answer);
+                }
             }
         }
-        let (mut answer, evidence) = self.with_evidence(prompt, |prompt| {
-            // Letters need no restraint, and log-probabilities must match the text token for token.
-            if prompt.options.is_empty() && options.top_logprobs.is_none() {
-                self.stream_briefly(prompt, options, on_text)
-            } else {
-                self.model.stream(prompt, options, on_text)
-            }
-        })?;
-        evidence.report(&mut answer.sources, &mut answer.seconds, &mut answer.warnings);
+
+        let mut evidence = self.evidence(prompt, topic)?;
+        let mut answer = if self.options.bare || !prompt.options.is_empty() {
+            let mut answer = evidence.ask(prompt, prompt::Layout::Sections, |prompt| {
+                self.reply(prompt, options, Some(&mut *on_text))
+            })?;
+            (answer.status, answer.sources) = evidence.all_cited();
+            answer
+        } else {
+            let answer = self.answer_open(prompt, topic, &mut evidence, options)?;
+            let _ = on_text(&answer.text);
+            answer
+        };
+        answer.seconds.retrieve = evidence.seconds;
+        answer.warnings.extend(evidence.warnings);
+        answer.steps = self.steps(topic, evidence.steps);
         Ok(answer)
     }
 
     fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, vlm_api::Error> {
-        let (mut scores, evidence) =
-            self.with_evidence(prompt, |prompt| self.model.score_options(prompt))?;
-        if self.options.support > 0.0 {
-            let support = support::of_options(&prompt.options, &evidence.found);
-            let weigh = |(probability, support): (&f32, f32)| {
-                probability.max(f32::MIN_POSITIVE).ln()
-                    + self.options.support.min(MAX_SUPPORT) * support
-            };
-            let logits: Vec<f32> = scores.probabilities.iter().zip(support).map(weigh).collect();
-            scores.probabilities = OptionScores::from_logits(&logits).probabilities;
+        match self.topic(prompt)? {
+            Topic::Picture => {
+                let mut scores = self.model.score_options(prompt)?;
+                scores.steps = self.steps(Topic::Picture, scores.steps);
+                Ok(scores)
+            }
+            topic => self.score(prompt, topic),
         }
-        evidence.report(&mut scores.sources, &mut scores.seconds, &mut scores.warnings);
-        Ok(scores)
     }
+}
+
+fn cosine(a: &[f32], b: &[f32]) -> f32 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

@@ -1,37 +1,86 @@
 //! How evidence is put to a model.
 
-use vlm_api::{Image, Part, Prompt};
+use vlm_api::{Image, Part, Prompt, fill};
 
-use crate::Found;
+use crate::{Found, Rule, SearchOptions, words};
 
-/// Without this start, a small model tends to answer "Yes." and leave the rules unread.
-const REPLY_START: &str = "According to the rules,";
+/// How the evidence is laid out.
+#[derive(Clone, Copy)]
+pub(super) enum Layout {
+    /// Every passage, the best section first.
+    Sections,
+    /// Whole rules under numbers, as many as fit the budget.
+    Numbered,
+    /// The best rules that fit this many words, and the budget.
+    Best(usize),
+}
 
-/// The prompt with the evidence before its question, the best of it first. `figures` have their captions.
+/// The best rule and those others that fit `limit` words with it, a line each.
+pub(super) fn best(rules: &[Rule], limit: usize) -> String {
+    let (mut lines, mut total) = (Vec::new(), 0);
+    for rule in rules {
+        let length = words::count(&rule.text);
+        if lines.is_empty() || total + length <= limit {
+            total += length;
+            lines.push(rule.text.replace("\n- ", " "));
+        }
+    }
+    lines.join("\n")
+}
+
+/// The first rules that fit the budget together.
+pub(super) fn within(rules: &[Rule], budget: usize) -> &[Rule] {
+    let totals = rules.iter().scan(0, |total, rule| {
+        *total += rule.passages.iter().map(|passage| words::count(&passage.text)).sum::<usize>();
+        Some(*total)
+    });
+    &rules[..totals.take_while(|&total| total <= budget).count()]
+}
+
+/// The prompt with the evidence before its question. `figures` have their captions.
 pub(super) fn with_evidence(
     prompt: &Prompt,
     scene: &str,
     found: &Found,
     figures: &[(Image, String)],
+    layout: Layout,
+    options: &SearchOptions,
 ) -> Prompt {
+    let (templates, budget) = (&options.config.prompts, options.budget);
     let mut prompt = prompt.clone();
-    if found.sections.is_empty() {
+    let (template, rules) = match layout {
+        Layout::Sections => (&templates.evidence, found.sections.clone()),
+        Layout::Best(_) if found.rules.is_empty() => return prompt,
+        Layout::Best(limit) => (&templates.evidence, vec![best(&found.rules, limit.min(budget))]),
+        Layout::Numbered => {
+            let numbered = |(rule, number): (&Rule, u8)| {
+                format!("[{number}] {}\n{}", rule.heading(), rule.text)
+            };
+            (
+                &templates.write,
+                within(&found.rules, budget).iter().zip(1..u8::MAX).map(numbered).collect(),
+            )
+        }
+    };
+    if rules.is_empty() {
         return prompt;
     }
     let mut evidence = Vec::new();
     for (picture, caption) in figures {
-        evidence.push(Part::Text(format!("Figure from the rules, \"{caption}\":")));
+        evidence.push(Part::Text(fill(&templates.figure, &[("caption", caption)])));
         evidence.push(Part::Image(picture.clone()));
     }
-    let sections: Vec<&str> = found.sections.iter().map(|section| section.prose.as_str()).collect();
     let sign = found.figures.first().filter(|_| found.recognised > 0);
     let seen = match sign.map_or(scene, |figure| &figure.caption) {
         "" => String::new(),
-        seen => format!("The picture shows: {seen}\n"),
+        seen => fill(&templates.seen, &[("seen", seen)]),
     };
-    evidence.push(Part::Text(format!("Rules:\n{}\n\n{seen}Question: ", sections.join("\n\n"))));
-    if prompt.options.is_empty() && prompt.reply_start.is_empty() {
-        prompt.reply_start = REPLY_START.to_owned();
+    evidence.push(Part::Text(fill(template, &[("rules", &rules.join("\n\n")), ("seen", &seen)])));
+    if matches!(layout, Layout::Sections)
+        && prompt.options.is_empty()
+        && prompt.reply_start.is_empty()
+    {
+        prompt.reply_start.clone_from(&templates.evidence_reply_start);
     }
 
     let question = prompt.parts.iter().position(|part| matches!(part, Part::Text(_)));

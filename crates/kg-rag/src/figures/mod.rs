@@ -12,7 +12,8 @@ mod template;
 mod warp;
 
 use image::codecs::jpeg::JpegEncoder;
-use image::{DynamicImage, RgbImage};
+use image::codecs::png::PngEncoder;
+use image::{DynamicImage, GrayImage, Luma, RgbImage};
 use vlm_api::{Image, ImageError};
 
 pub(crate) use matcher::Matcher;
@@ -21,6 +22,10 @@ pub(crate) use pattern::Pattern;
 /// The longer side of a figure as the index keeps it, which is one tile of a model.
 const KEPT_SIDE: u32 = 448;
 const JPEG_QUALITY: u8 = 88;
+/// A chart is at least this long, and at least half of it is paper this light. Signs are smaller, and photographs darker.
+const CHART_SIDE: u32 = 500;
+const PAPER_LIGHTNESS: u8 = 200;
+const MAX_CHART_SIDE: u32 = 2160;
 
 /// A figure's pixels, in the two forms that the index keeps.
 #[derive(Clone)]
@@ -28,15 +33,18 @@ pub(crate) struct Drawing {
     pub jpeg: Vec<u8>,
     /// Absent if the figure is blank, or a sliver.
     pub pattern: Option<Pattern>,
+    /// If it looks like a chart, a grey PNG file that is sharp enough to read its text from. It is not stored.
+    pub chart: Option<Vec<u8>>,
 }
 
 impl Drawing {
     pub(crate) fn new(pixels: RgbImage) -> Self {
+        let chart = chart(&pixels);
         let pixels = shrunk(pixels, KEPT_SIDE);
         let mut jpeg = Vec::new();
         let encoded = JpegEncoder::new_with_quality(&mut jpeg, JPEG_QUALITY).encode_image(&pixels);
         encoded.expect("a small picture can be encoded in memory");
-        Self { jpeg, pattern: Pattern::of(&pixels) }
+        Self { jpeg, pattern: Pattern::of(&pixels), chart }
     }
 
     pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<Self, ImageError> {
@@ -47,6 +55,24 @@ impl Drawing {
 pub(crate) fn pixels(image: &Image) -> RgbImage {
     RgbImage::from_raw(image.width(), image.height(), image.rgb().to_vec())
         .expect("an image has three bytes a pixel")
+}
+
+fn chart(pixels: &RgbImage) -> Option<Vec<u8>> {
+    let paper =
+        pixels.pixels().filter(|pixel| pixel.0.iter().all(|&value| value >= PAPER_LIGHTNESS));
+    if pixels.width().max(pixels.height()) < CHART_SIDE || 2 * paper.count() < pixels.pixels().len()
+    {
+        return None;
+    }
+    // A JPEG file keeps its sharp edges in this mixture of the colours, that of BT.601.
+    let pixels = shrunk(pixels.clone(), MAX_CHART_SIDE);
+    let grey = GrayImage::from_fn(pixels.width(), pixels.height(), |x, y| {
+        let [red, green, blue] = pixels[(x, y)].0.map(f32::from);
+        Luma([(0.299 * red + 0.587 * green + 0.114 * blue).round() as u8])
+    });
+    let mut png = Vec::new();
+    grey.write_with_encoder(PngEncoder::new(&mut png)).ok()?;
+    Some(png)
 }
 
 fn shrunk(pixels: RgbImage, side: u32) -> RgbImage {

@@ -16,7 +16,7 @@ use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use decode::Offsets;
-pub(crate) use pages::Program;
+pub(crate) use pages::{Lettered, Program, recognise_lines};
 pub(crate) use prose::Prose;
 
 use crate::error::Unreadable;
@@ -142,6 +142,15 @@ pub(crate) enum PictureSource {
     /// A path, a URL or a `data:` address.
     Address(String),
     Embedded(Drawing),
+}
+
+/// Reads Markdown that is in no file.
+pub(crate) fn text(markdown: &str) -> Result<Content, Unreadable> {
+    if markdown.len() as u64 > MAX_TEXT_BYTES {
+        return Err(Unreadable::TooLarge { limit: MAX_TEXT_BYTES });
+    }
+    Format::Markdown
+        .parse(markdown.as_bytes(), Reading { ocr_language: "", on_progress: &mut |_| {} })
 }
 
 pub(crate) fn file(path: &Path) -> Result<Vec<u8>, Unreadable> {

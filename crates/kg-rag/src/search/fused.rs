@@ -9,27 +9,18 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::{Matches, Probes, best, best_of};
+use crate::Config;
 use crate::corpus::Corpus;
 
-/// What the best BM25 score of a passage, and of its chunk, adds to its cosine.
-const LEXICAL_WEIGHT: f32 = 0.1;
-const CHUNK_WEIGHT: f32 = 0.1;
 /// A part of a query, such as one option, is read in the light of the whole by this much.
 const WHOLE_SHARE: f32 = 0.25;
-/// A score that is higher by this much makes a passage e times as likely.
-const TEMPERATURE: f32 = 0.05;
-/// The same for the likeness of a figure.
+/// A likeness that is higher by this much makes a figure e times as likely.
 const SIGN_TEMPERATURE: f32 = 0.02;
 
 /// How many passages the walk starts from.
 const SEEDS: usize = 40;
 /// About how many it reaches in a large corpus.
 const REACHED: usize = 4096;
-/// What a passage passes on, as shares of its own weight: to its chunk, to the chunks that it
-/// refers to, and to the passages that mention its entities.
-const TO_OWN_CHUNK: f32 = 0.7;
-const TO_CITED_CHUNKS: f32 = 0.5;
-const TO_ENTITIES: f32 = 0.5;
 /// An entity in more passages than this gives each too little to matter.
 const HUB_FREQUENCY: usize = 200;
 
@@ -46,14 +37,15 @@ pub(super) fn rank(
     matches: &[Matches],
     signs: &[(usize, f32)],
     count: usize,
+    config: &Config,
 ) -> Vec<(usize, f32)> {
     let count = count.max(SEEDS);
-    let whole = fuse(corpus, &matches[0]);
+    let whole = fuse(corpus, &matches[0], config);
     let best_for = |(number, matches): (usize, &Matches)| {
         if number == 0 {
             return best(&whole, count);
         }
-        let scores = fuse(corpus, matches).into_iter().zip(&whole);
+        let scores = fuse(corpus, matches, config).into_iter().zip(&whole);
         best_of(
             scores.map(|(score, whole)| score + WHOLE_SHARE * (whole - score)).enumerate(),
             count,
@@ -62,7 +54,7 @@ pub(super) fn rank(
     let scored: Vec<_> = matches.par_iter().enumerate().map(best_for).collect();
     let mut weights = Weights::with_capacity_and_hasher(REACHED, Default::default());
     for (probe, scored) in probes.probes.iter().zip(scored) {
-        divide(&mut weights, probe.weight, &scored, TEMPERATURE);
+        divide(&mut weights, probe.weight, &scored, config.search.temperature);
     }
     // A section that the question names, or a sign in its picture, outranks whatever merely
     // resembles the question.
@@ -78,7 +70,7 @@ pub(super) fn rank(
             *weights.entry(passage).or_default() += total;
         }
     }
-    walk(corpus, &whole, &mut weights);
+    walk(corpus, &whole, &mut weights, config);
 
     // A long passage must earn its words.
     let value = |(passage, weight): (usize, f32)| {
@@ -94,9 +86,9 @@ pub(super) fn worth_citing(mut ranked: Vec<(usize, f32)>) -> Vec<(usize, f32)> {
 }
 
 /// One score for each passage, on the scale of a cosine.
-fn fuse(corpus: &Corpus, matches: &Matches) -> Vec<f32> {
-    let for_words = LEXICAL_WEIGHT / highest(&matches.lexical);
-    let for_chunk = CHUNK_WEIGHT / highest(&matches.chunks);
+fn fuse(corpus: &Corpus, matches: &Matches, config: &Config) -> Vec<f32> {
+    let for_words = config.search.words / highest(&matches.lexical);
+    let for_chunk = config.search.section_words / highest(&matches.chunks);
     let score = |(&chunk, (dense, lexical)): (&u32, (&f32, &f32))| {
         matches
             .chunks
@@ -119,7 +111,8 @@ fn highest(scores: &[f32]) -> f32 {
 
 /// Divides `weight` among passages by a softmax of their scores.
 fn divide(weights: &mut Weights, weight: f32, scored: &[(usize, f32)], temperature: f32) {
-    let odds = scored.iter().map(|&(_, score)| ((score - 1.0) / temperature).exp());
+    let best = scored.iter().map(|&(_, score)| score).fold(f32::MIN, f32::max);
+    let odds = scored.iter().map(|&(_, score)| ((score - best) / temperature).exp());
     let odds: Vec<f32> = odds.collect();
     let share = weight / odds.iter().sum::<f32>();
     for (&(passage, _), odds) in scored.iter().zip(odds) {
@@ -127,21 +120,21 @@ fn divide(weights: &mut Weights, weight: f32, scored: &[(usize, f32)], temperatu
     }
 }
 
-fn walk(corpus: &Corpus, scores: &[f32], weights: &mut Weights) {
+fn walk(corpus: &Corpus, scores: &[f32], weights: &mut Weights, config: &Config) {
     let graph = &corpus.graph;
     let seeds = best_of(weights.iter().map(|(&passage, &weight)| (passage, weight)), SEEDS);
     // An edge is itself evidence, so the match at its far end counts for half as much.
     let mut pass_on = |weight: f32, passages: &mut dyn Iterator<Item = usize>| {
         let scored: Vec<_> = passages.map(|passage| (passage, scores[passage])).collect();
-        divide(weights, weight, &scored, 2.0 * TEMPERATURE);
+        divide(weights, weight, &scored, 2.0 * config.search.temperature);
     };
     for (seed, weight) in seeds {
-        pass_on(TO_OWN_CHUNK * weight, &mut corpus.chunk_of(seed).passages.clone());
+        pass_on(config.graph.section * weight, &mut corpus.chunk_of(seed).passages.clone());
 
         let cited: Vec<usize> = graph.chunks_cited_by(seed).collect();
         for &chunk in &cited {
             pass_on(
-                TO_CITED_CHUNKS * weight / cited.len() as f32,
+                config.graph.references * weight / cited.len() as f32,
                 &mut corpus.chunks[chunk].passages.clone(),
             );
         }
@@ -151,7 +144,7 @@ fn walk(corpus: &Corpus, scores: &[f32], weights: &mut Weights) {
             let frequency = graph.frequency(entity);
             if (2..=HUB_FREQUENCY).contains(&frequency) {
                 pass_on(
-                    TO_ENTITIES * weight / entities.len() as f32,
+                    config.graph.entities * weight / entities.len() as f32,
                     &mut graph.passages_with(entity),
                 );
             }

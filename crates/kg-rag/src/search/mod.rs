@@ -1,25 +1,32 @@
 //! Ranks a corpus for a query, in one of four modes.
 
+mod cells;
+mod found;
 mod fused;
 mod paper;
 mod probes;
 mod rerank;
+mod rules;
 mod selection;
+mod texts;
 
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
-use serde::Serialize;
-use vlm_api::{Figure, Image, Passage, Reranker};
+use vlm_api::{Image, Reranker};
 
+pub use found::{Found, Rule};
 use probes::Probe;
 pub(crate) use probes::Probes;
+use rules::Rules;
 use selection::Selection;
+use texts::Texts;
 
 use crate::corpus::Corpus;
 use crate::store::{Fault, Store};
+use crate::{Config, words};
 
 /// A passage with this share of a query's words is relevant, whatever the embedder makes of it.
 const MIN_COVERAGE: f32 = 0.6;
@@ -84,39 +91,20 @@ pub struct SearchOptions {
     pub min_similarity: f32,
     /// A model that reorders the best passages of [`Mode::Graph`]. It finds more, and takes longer.
     pub reranker: Option<Arc<dyn Reranker>>,
+    /// The prompts, thresholds and words of a language.
+    pub config: Arc<Config>,
 }
 
 impl Default for SearchOptions {
     fn default() -> Self {
-        Self { mode: Mode::default(), budget: 300, min_similarity: 0.3, reranker: None }
+        Self {
+            mode: Mode::default(),
+            budget: 300,
+            min_similarity: 0.3,
+            reranker: None,
+            config: Config::built_in(),
+        }
     }
-}
-
-/// The evidence for a query, best first. It is empty when nothing is relevant.
-#[derive(Clone, Debug, Default, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Found {
-    /// Pieces of the documents' text, within the budget.
-    pub passages: Vec<Passage>,
-    /// The figures that the query's pictures show, and then those that belong to the passages.
-    pub figures: Vec<Figure>,
-    /// The entities in those passages that are nearest to the query.
-    pub entities: Vec<String>,
-    /// The passages without markup, in reading order within each section.
-    #[serde(skip)]
-    pub(crate) sections: Vec<Section>,
-    /// Each sentence of the passages after its headings and lead-ins, with its score.
-    #[serde(skip)]
-    pub(crate) statements: Vec<(String, f32)>,
-    /// How many of the figures are shown by the query's pictures.
-    #[serde(skip)]
-    pub(crate) recognised: usize,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Section {
-    pub heading: String,
-    pub prose: String,
 }
 
 /// The figures that the pictures show, best first, with their likenesses.
@@ -136,6 +124,7 @@ pub(crate) fn search(
     options: &SearchOptions,
 ) -> Result<Found, Fault> {
     let matches = Matches::of_each(corpus, &probes.probes);
+    let texts = Texts::new(store, corpus);
     let mut selection = Selection::new(corpus, options.budget);
     let is_named = probes.labels.iter().any(|label| corpus.named_chunks.contains_key(label));
     let (whole, subject) = (&matches[0], probes.subject);
@@ -143,28 +132,66 @@ pub(crate) fn search(
         || matches[subject].is_relevant(corpus, &probes.probes[subject], options.min_similarity);
     // No more passages than words can fit.
     let candidates = options.budget;
-    match options.mode {
-        Mode::Bm25 => selection.fill(best(&whole.lexical, candidates)),
-        _ if !is_named && signs.is_empty() && !is_relevant() => {}
-        Mode::Dense => selection.fill(best(&whole.dense, candidates)),
+    let ranked = match options.mode {
+        Mode::Bm25 => best(&whole.lexical, candidates),
+        _ if !is_named && signs.is_empty() && !is_relevant() => Vec::new(),
+        Mode::Dense => best(&whole.dense, candidates),
         Mode::Graph => {
-            let mut ranked = fused::rank(corpus, probes, &matches, signs, candidates);
+            let mut ranked =
+                fused::rank(corpus, probes, &matches, signs, candidates, &options.config);
             // A reranker cannot see what the picture adds to the question.
             if let Some(reranker) =
                 options.reranker.as_deref().filter(|_| signs.is_empty() && !is_named)
             {
-                ranked = rerank::rerank(store, corpus, reranker, &probes.questions, ranked)?;
+                ranked = rerank::rerank(
+                    &texts,
+                    reranker,
+                    &probes.questions,
+                    ranked,
+                    options.config.search.reranker,
+                )?;
             }
-            selection.fill(fused::worth_citing(ranked));
+            fused::worth_citing(ranked)
         }
         Mode::Paper => {
             let captions =
                 signs.iter().take(1).map(|&(figure, _)| (corpus.figures[figure].passage, 1.0));
-            selection.fill(captions.collect());
+            selection.fill(captions);
             paper::select(corpus, probes, &whole.dense, &mut selection);
+            best_of(selection.passages().map(|passage| (passage, whole.dense[passage])), candidates)
+        }
+    };
+
+    let mut asked = words::terms(&probes.question);
+    asked.sort_unstable();
+    asked.dedup();
+    let scores = if whole.dense.is_empty() { &whole.lexical } else { &whole.dense };
+    let rules = Rules {
+        texts: &texts,
+        words: &options.config.words,
+        asked: &asked,
+        scores,
+        budget: options.budget,
+    };
+    for (place, &(passage, score)) in ranked.iter().enumerate() {
+        selection.fill([(passage, score)]);
+        if options.mode == Mode::Graph
+            && place < options.config.graph.with_exceptions
+            && selection.has(passage)
+        {
+            let exceptions = rules.exceptions(passage, passage)?;
+            selection.fill(exceptions.into_iter().map(|exception| (exception, score / 2.0)));
         }
     }
-    selection.finish(store, signs, probes.sample_vector())
+
+    let mut found = selection.finish(&texts, signs, probes.sample_vector())?;
+    let seen = signs.first().map(|&(figure, _)| corpus.figures[figure].passage);
+    found.rules = rules.around(&ranked, seen)?;
+    let is_unknown =
+        |word: &String| words::terms(word).iter().any(|&term| !corpus.chunk_lexicon.knows(term));
+    let asked_words = words::content_words(&probes.question).map(|word| word.text);
+    found.unknown_words = asked_words.filter(is_unknown).collect();
+    Ok(found)
 }
 
 /// How well each passage matches a probe.

@@ -3,7 +3,8 @@
 use unicode_segmentation::UnicodeSegmentation;
 use vlm_api::{Embedder, Error, Prompt};
 
-use super::Mode;
+use super::{Mode, SearchOptions};
+use crate::Config;
 use crate::analyse::{phrases, references};
 use crate::query::{Query, named_words};
 use crate::vectors::{self, Vector};
@@ -14,10 +15,8 @@ const MAX_CLAUSES: usize = 8;
 const MAX_QUESTIONS: usize = 3;
 const MAX_KEYWORDS: usize = 32;
 
-/// How the evidence is divided among the whole query, the clauses of its question, and its options.
+/// The whole query's share of the evidence, beside those of its clauses and its options.
 const WHOLE_WEIGHT: f32 = 2.0;
-const CLAUSES_WEIGHT: f32 = 1.3;
-const OPTIONS_WEIGHT: f32 = 0.7;
 /// What was asked matters more than what a model saw in the picture.
 const WITHOUT_SCENE_WEIGHT: f32 = 2.0;
 const KEYWORDS_WEIGHT: f32 = 0.7;
@@ -43,6 +42,7 @@ pub(crate) struct Probes {
     pub(super) labels: Vec<String>,
     /// The things that it asks, each put as a question for a reranker.
     pub(super) questions: Vec<String>,
+    pub(super) question: String,
 }
 
 impl Probes {
@@ -51,17 +51,18 @@ impl Probes {
         query: &Query,
         sign: &str,
         embedder: &dyn Embedder,
-        mode: Mode,
+        options: &SearchOptions,
     ) -> Result<Self, Error> {
+        let (mode, config) = (options.mode, &*options.config);
         let asked = words::tidy(&format!("{} {}", query.question, query.options.join("; ")));
         let whole = words::tidy(&format!("{asked} {sign} {}", query.scene));
         let mut parts = vec![(whole.clone(), WHOLE_WEIGHT)];
-        if whole != asked && query.named_words() > 0 {
+        if whole != asked && query.named_words(config) > 0 {
             parts.push((asked, WITHOUT_SCENE_WEIGHT));
         }
         let subject = parts.len() - 1;
         if mode == Mode::Graph {
-            for (text, weight) in parts_of(query, sign) {
+            for (text, weight) in parts_of(query, sign, config) {
                 match parts.iter_mut().find(|(known, _)| *known == text) {
                     Some((_, total)) => *total += weight,
                     None => parts.push((text, weight)),
@@ -90,7 +91,8 @@ impl Probes {
             subject,
             keywords: vectors.collect(),
             labels: references::asked_labels(&query.question),
-            questions: questions(query),
+            questions: questions(query, config),
+            question: query.question.clone(),
         })
     }
 
@@ -104,15 +106,16 @@ impl Probes {
 }
 
 /// The parts of a query that may each need evidence of their own, with their weights.
-fn parts_of(query: &Query, sign: &str) -> Vec<(String, f32)> {
+fn parts_of(query: &Query, sign: &str, config: &Config) -> Vec<(String, f32)> {
     let seen = if sign.is_empty() { &query.scene } else { sign };
-    let text = if query.named_words() > 0 { &query.question } else { seen };
+    let text = if query.named_words(config) > 0 { &query.question } else { seen };
     let options = query.options.iter().map(String::as_str);
-    let mut parts = share(clauses(text), CLAUSES_WEIGHT);
-    parts.extend(share(options.take(Prompt::MAX_OPTIONS), OPTIONS_WEIGHT));
+    let mut parts = share(clauses(text), config.search.clauses, config);
+    parts.extend(share(options.take(Prompt::MAX_OPTIONS), config.search.options, config));
     parts.extend(share(
         query.keywords.iter().map(String::as_str).take(MAX_KEYWORDS),
         KEYWORDS_WEIGHT,
+        config,
     ));
     parts
 }
@@ -122,8 +125,8 @@ fn clauses(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// A reranker puts the answer to one thing first, so a question that asks two is put as two.
-fn questions(query: &Query) -> Vec<String> {
-    if named_words(&query.question) == 0 || !query.scene.is_empty() {
+fn questions(query: &Query, config: &Config) -> Vec<String> {
+    if named_words(&query.question, config) == 0 || !query.scene.is_empty() {
         return Vec::new();
     }
     let sentences: Vec<&str> = query.question.unicode_sentences().collect();
@@ -141,7 +144,11 @@ fn questions(query: &Query) -> Vec<String> {
 }
 
 /// Divides `weight` among the texts that name anything.
-fn share<'a>(texts: impl Iterator<Item = &'a str>, weight: f32) -> Vec<(String, f32)> {
-    let texts: Vec<&str> = texts.filter(|text| named_words(text) > 0).collect();
+fn share<'a>(
+    texts: impl Iterator<Item = &'a str>,
+    weight: f32,
+    config: &Config,
+) -> Vec<(String, f32)> {
+    let texts: Vec<&str> = texts.filter(|text| named_words(text, config) > 0).collect();
     texts.iter().map(|text| (words::tidy(text), weight / texts.len() as f32)).collect()
 }

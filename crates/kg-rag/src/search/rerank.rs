@@ -3,27 +3,25 @@
 use vlm_api::Reranker;
 
 use super::best_of;
-use crate::corpus::Corpus;
-use crate::store::{Fault, Store};
+use super::texts::Texts;
+use crate::store::Fault;
 
 const CANDIDATES: usize = 40;
-/// The reranker's share of the evidence. Given more, it finds less.
-const SHARE: f32 = 0.3;
 const TEMPERATURE: f32 = 3.0;
 
+/// `weight` is the reranker's, where the ranking's own is 1.
 pub(super) fn rerank(
-    store: &Store,
-    corpus: &Corpus,
+    texts: &Texts,
     reranker: &dyn Reranker,
     questions: &[String],
     mut ranked: Vec<(usize, f32)>,
+    weight: f32,
 ) -> Result<Vec<(usize, f32)>, Fault> {
-    let candidates =
-        ranked.iter().take(CANDIDATES).map(|&(passage, _)| store.text(corpus, passage));
+    let candidates = ranked.iter().take(CANDIDATES).map(|&(passage, _)| texts.get(passage));
     let texts: Vec<String> =
         candidates.map(|text| Ok(text?.statement())).collect::<Result<_, Fault>>()?;
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-    let weight = ranked.iter().map(|(_, weight)| weight).sum::<f32>() * SHARE / (1.0 - SHARE);
+    let weight = ranked.iter().map(|(_, weight)| weight).sum::<f32>() * weight;
 
     for question in questions.iter().filter(|_| !texts.is_empty()) {
         let logits = reranker.relevance(question, &texts)?;

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use vlm_api::{Figure, Passage};
+use vlm_api::Figure;
 
-use super::{Found, Section, best_of};
+use super::texts::{Piece, Texts};
+use super::{Found, best_of};
 use crate::corpus::Corpus;
-use crate::store::{Fault, Store, Text};
+use crate::store::Fault;
 use crate::vectors::Vector;
 
 pub(super) const MAX_ENTITIES: usize = 5;
@@ -42,9 +43,13 @@ impl<'a> Selection<'a> {
         self.chosen.contains_key(&passage)
     }
 
+    pub(super) fn passages(&self) -> impl Iterator<Item = usize> {
+        self.chosen.keys().copied()
+    }
+
     /// Takes each passage that fits with its lead-ins: an item of a list that starts "Do not"
     /// says the opposite alone.
-    pub(super) fn fill(&mut self, ranked: Vec<(usize, f32)>) {
+    pub(super) fn fill(&mut self, ranked: impl IntoIterator<Item = (usize, f32)>) {
         let passages = &self.corpus.passages;
         for (passage, score) in
             ranked.into_iter().filter(|&(passage, _)| passages[passage].searchable)
@@ -73,67 +78,35 @@ impl<'a> Selection<'a> {
 
     pub(super) fn finish(
         self,
-        store: &Store,
+        texts: &Texts,
         signs: &[(usize, f32)],
         query: Option<&Vector>,
     ) -> Result<Found, Fault> {
-        let corpus = self.corpus;
-        let mut passages: Vec<Passage> = Vec::new();
-        let mut sections: Vec<(f32, Section)> = Vec::new();
-        let (mut statements, mut previous) = (Vec::new(), None);
-        for (&number, choice) in &self.chosen {
-            let text = store.text(corpus, number)?;
-            statements.push((text.statement(), choice.score));
-            let chunk = corpus.passages[number].chunk;
-
-            if previous.is_none_or(|previous: usize| corpus.passages[previous].chunk != chunk) {
-                let heading = corpus.chunks[chunk].heading.clone();
-                sections.push((choice.score, Section { heading, prose: String::new() }));
-            }
-            if let Some((score, section)) = sections.last_mut() {
-                *score = score.max(choice.score);
-                section.append(&text.prose, corpus.passages[number].lead.is_some());
-            }
-            match passages.last_mut() {
-                Some(open) if previous.is_some_and(|previous| self.joins(previous, number)) => {
-                    open.text.extend([text.gap, text.text]);
-                    open.end = text.end;
-                    open.score = open.score.max(choice.score);
-                }
-                _ => passages.push(self.passage(number, text, choice.score)),
-            }
-            previous = Some(number);
+        let (mut pieces, mut statements) = (Vec::new(), Vec::new());
+        for (&number, &Choice { score, with_gap }) in &self.chosen {
+            let text = texts.get(number)?;
+            statements.push((text.statement(), score));
+            pieces.push(Piece { number, score, with_gap, prose: text.prose.clone() });
         }
+        let mut passages = texts.cite(&pieces)?;
         passages.sort_by(|a, b| b.score.total_cmp(&a.score));
-        sections.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let sections = sections.into_iter().map(|(_, section)| section).collect();
+
+        let chunk = |piece: &Piece| self.corpus.passages[piece.number].chunk;
+        let best = |section: &[Piece]| section.iter().map(|piece| piece.score).fold(0.0, f32::max);
+        let mut sections: Vec<&[Piece]> = pieces.chunk_by(|a, b| chunk(a) == chunk(b)).collect();
+        sections.sort_by(|a, b| best(b).total_cmp(&best(a)));
         Ok(Found {
             passages,
             figures: self.figures(signs),
             entities: self.entity_names(query),
-            sections,
+            sections: sections
+                .iter()
+                .map(|section| texts.prose(section))
+                .collect::<Result<_, _>>()?,
             statements,
             recognised: signs.len().min(MAX_FIGURES),
+            ..Found::default()
         })
-    }
-
-    /// Whether two chosen passages are cited as one.
-    fn joins(&self, previous: usize, next: usize) -> bool {
-        let (before, after) = (&self.corpus.passages[previous], &self.corpus.passages[next]);
-        let adjoins = before.chunk == after.chunk && after.gap_words == 0;
-        previous + 1 == next
-            && before.page == after.page
-            && (adjoins || self.chosen[&next].with_gap)
-    }
-
-    fn passage(&self, number: usize, text: Text, score: f32) -> Passage {
-        let mut passage = Passage::default();
-        passage.document = self.corpus.document_of(number).name.clone();
-        passage.heading = self.corpus.chunk_of(number).heading.clone();
-        passage.page = self.corpus.passages[number].page;
-        (passage.start, passage.end, passage.text, passage.score) =
-            (text.start, text.end, text.text, score);
-        passage
     }
 
     fn figures(&self, signs: &[(usize, f32)]) -> Vec<Figure> {
@@ -169,16 +142,5 @@ impl<'a> Selection<'a> {
         };
         let entities = self.entities.clone().or_else(|| query.map(nearest)).unwrap_or_default();
         entities.into_iter().map(|entity| corpus.entities[entity].clone()).collect()
-    }
-}
-
-impl Section {
-    fn append(&mut self, prose: &str, is_item: bool) {
-        if !prose.is_empty() {
-            if !self.prose.is_empty() {
-                self.prose.push_str(if is_item { "\n- " } else { "\n" });
-            }
-            self.prose.push_str(prose);
-        }
     }
 }

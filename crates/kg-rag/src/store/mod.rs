@@ -82,6 +82,15 @@ pub(crate) struct Record {
     pub extractor: Option<String>,
 }
 
+impl Record {
+    /// Starts the source of a document that came from memory. No canonical path starts so.
+    pub(crate) const IN_MEMORY: &str = "text:";
+
+    pub(crate) fn has_file(&self) -> bool {
+        !self.source.starts_with(Self::IN_MEMORY)
+    }
+}
+
 type LinkedPicture = (String, Option<[u8; 32]>);
 
 /// A passage's words and place.

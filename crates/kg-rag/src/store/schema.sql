@@ -6,7 +6,7 @@ CREATE TABLE embedder (name TEXT NOT NULL, dimensions INTEGER NOT NULL) STRICT;
 CREATE TABLE documents (
     id INTEGER PRIMARY KEY,
     name TEXT NOT NULL UNIQUE,
-    source TEXT NOT NULL UNIQUE, -- the file's canonical path
+    source TEXT NOT NULL UNIQUE, -- the file's canonical path, or "text:" and the name
     digest BLOB NOT NULL,        -- BLAKE3 of the file
     analysis INTEGER NOT NULL,   -- the version of the code that read it
     passages INTEGER NOT NULL,

@@ -1,5 +1,6 @@
 //! Brings the store up to date with files and folders.
 
+mod lettering;
 mod listing;
 mod pictures;
 
@@ -29,7 +30,7 @@ const BATCH: usize = 256;
 pub struct AddOptions<'a> {
     /// A model that finds more entities and relations. Documents that it has not read are redone.
     pub extractor: Option<&'a Extractor<'a>>,
-    /// The language of scanned pages, as Tesseract names it: `eng`, `deu`, or `deu+eng` for both.
+    /// The language of scanned pages and of the text in figures, as Tesseract names it: `eng`, `deu`, or `deu+eng` for both.
     pub ocr_language: &'a str,
 }
 
@@ -57,6 +58,14 @@ pub struct Report {
     pub skipped: Vec<DocumentError>,
     /// Parts of indexed documents that could not be read, each after its file's name.
     pub warnings: Vec<String>,
+}
+
+impl Report {
+    /// A line for each file, and each part of a file, that was left out.
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        let files = self.failed.iter().chain(&self.skipped).map(ToString::to_string);
+        files.chain(self.warnings.iter().cloned())
+    }
 }
 
 /// How far [`Index::add`](crate::Index::add) is. It is reported only while there is work to do.
@@ -105,6 +114,36 @@ pub(crate) fn update(
     }
     report.removed.extend(gone);
     Ok(report)
+}
+
+/// Indexes Markdown that is in no file, unless the index has it already.
+pub(crate) fn add_text(
+    store: &Store,
+    name: &str,
+    text: &str,
+    embedder: &dyn Embedder,
+) -> Result<Result<(), DocumentError>, Fault> {
+    store.expect_embedder(embedder.name(), None)?;
+    let record = Record {
+        name: name.to_owned(),
+        source: format!("{}{name}", Record::IN_MEMORY),
+        digest: blake3::hash(text.as_bytes()).into(),
+        analysis: analyse::VERSION,
+        extractor: None,
+    };
+    match store.record(name)? {
+        Some(earlier) if earlier.has_file() => {
+            return Ok(Err(DocumentError::new(name, Unreadable::NameTaken)));
+        }
+        Some(earlier) if (earlier.digest, earlier.analysis) == (record.digest, record.analysis) => {
+            return Ok(Ok(()));
+        }
+        _ => {}
+    }
+    match read::text(text).and_then(|content| analyse::analyse(name, &content)) {
+        Ok(analysis) => store.put(&embed(store, embedder, record, analysis, &mut |_| {})?).map(Ok),
+        Err(cause) => Ok(Err(DocumentError::new(name, cause))),
+    }
 }
 
 /// Whether the document's file, which has this digest, and its linked pictures are as they were.
@@ -167,7 +206,10 @@ impl Update<'_> {
                     analysis: analyse::VERSION,
                     extractor,
                 };
-                let document = self.embed(record, analysis, file)?;
+                let (store, embedder) = (self.store, self.embedder);
+                let on_progress =
+                    &mut |share: f64| self.report_progress(file, &name, 0.5 + share / 2.0);
+                let document = embed(store, embedder, record, analysis, on_progress)?;
                 self.store.put(&document)?;
                 let list = if earlier.is_some() {
                     &mut self.report.updated
@@ -203,6 +245,7 @@ impl Update<'_> {
         let mut analysis = analyse::analyse(name, &content)?;
         self.warn(file, content.warnings);
         self.warn(file, pictures::load(&file.path, &mut analysis.figures));
+        self.warn(file, lettering::read(&mut analysis, ocr_language));
         Ok(analysis)
     }
 
@@ -231,48 +274,44 @@ impl Update<'_> {
             let name = parts[first..].join("/");
             match self.store.record(&name)? {
                 Some(other)
-                    if other.digest != digest && !has_vanished(Path::new(&other.source)) => {}
+                    if !other.has_file()
+                        || (other.digest != digest && !has_vanished(Path::new(&other.source))) => {}
                 earlier => return Ok((name, earlier)),
             }
         }
         Ok((source.to_owned(), None))
     }
+}
 
-    fn embed(
-        &mut self,
-        record: Record,
-        analysis: Analysis,
-        file: &File,
-    ) -> Result<Embedded, Fault> {
-        let mentions = analysis.passages.iter().flat_map(|passage| &passage.mentions);
-        let mut entities = BTreeMap::new();
-        let mut texts: Vec<String> =
-            analysis.passages.iter().map(analyse::Passage::text_to_embed).collect();
-        let reading = self.store.begin_reading()?;
-        for name in mentions.map(|mention| &mention.entity).collect::<BTreeSet<_>>() {
-            match self.store.entity_vector(name)? {
-                Some(vector) => _ = entities.insert(name.clone(), vector),
-                None => texts.push(name.clone()),
-            }
+fn embed(
+    store: &Store,
+    embedder: &dyn Embedder,
+    record: Record,
+    analysis: Analysis,
+    on_progress: &mut dyn FnMut(f64),
+) -> Result<Embedded, Fault> {
+    let mentions = analysis.passages.iter().flat_map(|passage| &passage.mentions);
+    let mut entities = BTreeMap::new();
+    let mut texts: Vec<String> =
+        analysis.passages.iter().map(analyse::Passage::text_to_embed).collect();
+    let reading = store.begin_reading()?;
+    for name in mentions.map(|mention| &mention.entity).collect::<BTreeSet<_>>() {
+        match store.entity_vector(name)? {
+            Some(vector) => _ = entities.insert(name.clone(), vector),
+            None => texts.push(name.clone()),
         }
-        drop(reading);
-
-        let length = |texts: &[String]| texts.iter().map(|text| text.len() as u64).sum::<u64>();
-        let (work, mut worked) = (length(&texts).max(1), 0);
-        let mut vectors = Vec::with_capacity(texts.len());
-        for batch in texts.chunks(BATCH) {
-            self.report_progress(file, &record.name, 0.5 + 0.5 * worked as f64 / work as f64);
-            vectors.extend(vectors::embed(self.embedder, batch)?);
-            worked += length(batch);
-        }
-        let passages = analysis.passages.len();
-        entities.extend(texts.drain(passages..).zip(vectors.drain(passages..)));
-        Ok(Embedded {
-            record,
-            analysis,
-            embedder: self.embedder.name().to_owned(),
-            vectors,
-            entities,
-        })
     }
+    drop(reading);
+
+    let length = |texts: &[String]| texts.iter().map(|text| text.len() as u64).sum::<u64>();
+    let (work, mut worked) = (length(&texts).max(1), 0);
+    let mut vectors = Vec::with_capacity(texts.len());
+    for batch in texts.chunks(BATCH) {
+        on_progress(worked as f64 / work as f64);
+        vectors.extend(vectors::embed(embedder, batch)?);
+        worked += length(batch);
+    }
+    let passages = analysis.passages.len();
+    entities.extend(texts.drain(passages..).zip(vectors.drain(passages..)));
+    Ok(Embedded { record, analysis, embedder: embedder.name().to_owned(), vectors, entities })
 }

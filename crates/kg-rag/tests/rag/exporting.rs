@@ -51,12 +51,12 @@ fn edges(index: &Index) -> Vec<String> {
 }
 
 #[test]
-fn graphml_has_typed_relations_merged_spellings_and_references() {
+fn graphml_has_relations_merged_spellings_and_references() {
     let more = "Lorries must not enter Bus-Lanes. Taxis may enter a bus lane & \u{1}wait. 隧道";
     let edges = edges(&Folder::with(&[("rules.md", RULES), ("more.txt", more)]).indexed());
     for expected in [
-        "lorries -forbids-> enter bus-lanes",
-        "taxis -permits-> enter",
+        "lorries -occurs with-> enter bus-lanes",
+        "taxis -occurs with-> enter",
         "(see Article 4). -refers to-> Town rules &gt; Article 4. Definitions",
         "forbids overtaking -illustrates-> Round sign",
         "-mentions-> 隧道",

@@ -1,9 +1,13 @@
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kg_rag::{Found, Index, Mode, Query, Report, SearchOptions};
+use kg_rag::{CiteOptions, CitedVlm, Config, Found, Index, Mode, Query, Report, SearchOptions};
 use tempfile::TempDir;
-use vlm_api::{Embedder, Error};
+use vlm_api::{
+    Answer, Embedder, Error, Finish, GenerateOptions, OnText, OptionScores, Prompt, Vlm,
+};
 
 pub(crate) const RULES: &str = "\
 # Town rules
@@ -136,4 +140,106 @@ pub(crate) fn texts(found: &Found) -> Vec<&str> {
 
 pub(crate) fn names(index: &Index) -> Vec<String> {
     index.documents().unwrap().into_iter().map(|document| document.document).collect()
+}
+
+/// The built-in configuration with these keys changed.
+pub(crate) fn config(toml: &str) -> Result<Config, kg_rag::Error> {
+    let folder = Folder::with(&[("own.toml", toml)]);
+    Config::read(folder.docs().join("own.toml"))
+}
+
+/// Says its piece a few characters at a time, and keeps what it was asked.
+pub(crate) struct Parrot {
+    pub reply: &'static str,
+    pub finish: Finish,
+    /// The longest prompt that it takes, in bytes.
+    pub context: usize,
+    pub parameters: Option<u64>,
+    pub asked: Mutex<Vec<String>>,
+}
+
+impl Parrot {
+    pub(crate) fn says(reply: &'static str) -> Self {
+        Self {
+            reply,
+            finish: Finish::Complete,
+            context: usize::MAX,
+            parameters: None,
+            asked: Mutex::default(),
+        }
+    }
+
+    /// One that is too small to be trusted with rewording a rule.
+    pub(crate) fn small() -> Self {
+        Self { parameters: Some(1000), ..Self::says("It costs 500 pounds.") }
+    }
+
+    fn hear(&self, prompt: &Prompt) -> Result<(), Error> {
+        let text = prompt.question();
+        if text.len() > self.context {
+            return Err(Error::PromptTooLong { tokens: text.len(), context: self.context });
+        }
+        self.asked.lock().unwrap().push(text);
+        Ok(())
+    }
+
+    pub(crate) fn last_asked(&self) -> String {
+        self.asked.lock().unwrap().last().unwrap().clone()
+    }
+
+    pub(crate) fn citing(&self, rules: &str, options: CiteOptions) -> impl Vlm {
+        let mut index = Index::in_memory().unwrap();
+        index.add_text("rules.md", rules, &BagOfWords::default()).unwrap();
+        CitedVlm::new(self, BagOfWords::default(), index, options).unwrap()
+    }
+}
+
+impl Vlm for Parrot {
+    fn name(&self) -> &str {
+        "parrot"
+    }
+
+    fn parameters(&self) -> Option<u64> {
+        self.parameters
+    }
+
+    fn stream(
+        &self,
+        prompt: &Prompt,
+        _: &GenerateOptions,
+        on_text: OnText,
+    ) -> Result<Answer, Error> {
+        self.hear(prompt)?;
+        let characters: Vec<char> = self.reply.chars().collect();
+        let stopped =
+            characters.chunks(3).any(|piece| on_text(&String::from_iter(piece)).is_break());
+        let mut answer = Answer::new(self.reply);
+        answer.finish = if stopped { Finish::Interrupted } else { self.finish };
+        Ok(answer)
+    }
+
+    fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, Error> {
+        self.hear(prompt)?;
+        Ok(OptionScores::from_logits(&vec![0.0; prompt.options.len()]))
+    }
+}
+
+/// The model's answer, which must be what it streamed.
+pub(crate) fn ask(model: &impl Vlm, prompt: &Prompt) -> Result<Answer, Error> {
+    let mut streamed = String::new();
+    let answer = model.stream(prompt, &GenerateOptions::default(), &mut |text| {
+        streamed.push_str(text);
+        ControlFlow::Continue(())
+    })?;
+    assert_eq!(streamed, answer.text);
+    Ok(answer)
+}
+
+/// The nearest heading of each passage that an answer rests on, once.
+pub(crate) fn cited(answer: &Answer) -> Vec<&str> {
+    let passages = answer.sources.passages.iter().filter(|passage| passage.cited);
+    let mut headings: Vec<_> =
+        passages.filter_map(|passage| passage.heading.rsplit(" > ").next()).collect();
+    headings.dedup();
+    headings
 }

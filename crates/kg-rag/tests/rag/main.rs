@@ -1,6 +1,8 @@
 //! The crate through its public interface, with models that need no weights.
 
+mod checking;
 mod citing;
+mod configuring;
 mod exporting;
 mod fakes;
 mod figures;
@@ -10,3 +12,4 @@ mod reading;
 mod searching;
 mod storing;
 mod updating;
+mod whole_rules;

@@ -40,11 +40,14 @@ fn indexed(output: Output) -> Vec<String> {
 fn an_answer_is_followed_by_its_rules() {
     let folder = folder_with_rules();
     let text = stdout(&mut ask(&folder, &["--docs", "rules", "Fog lamps?"]));
+    assert_eq!(text, "Use fog lamps under 100 metres.\n\n[1] Fog (fog.md)\n");
+    let report = json(&mut ask(&folder, &["--docs", "rules", "--json", "Fog lamps?"]));
+    let passage = &report["passages"][0];
+    assert!(report["status"] == "quoted" && passage["cited"] == true, "{report}");
     assert!(
-        text.ends_with("\n\n[1] fog.md: Fog\n    Use fog lamps under 100 metres. (bytes 12-43)\n"),
-        "{text}"
+        passage["start"] == 12 && passage["end"] == 43 && passage["text"] == FOG[12..43],
+        "{passage}"
     );
-    assert_eq!(&FOG[12..43], "Use fog lamps under 100 metres.");
 
     let report = json(&mut ask(
         &folder,
@@ -54,7 +57,78 @@ fn an_answer_is_followed_by_its_rules() {
     assert!(report["seconds"]["retrieve"].as_f64() > Some(0.0));
 
     let text = stdout(&mut ask(&folder, &["--docs", "rules", "Sourdough?"]));
-    assert!(text.ends_with("nothing is cited.\n"), "{text}");
+    assert_eq!(text, "The documents do not say.\n");
+}
+
+#[test]
+fn the_library_gives_the_commands_answer() {
+    let folder = folder_with_rules();
+    let mut documents = roadvqa::Documents::default();
+    documents.embedder = Some(TINY_EMBEDDER.into());
+    let mut options = roadvqa::CiteOptions::default();
+    options.search.mode = kg_rag::Mode::Bm25;
+    let builder =
+        roadvqa::Assistant::builder().model(TINY_VLM).documents(documents).options(options);
+    let assistant = builder
+        .text("fog.md", FOG)
+        .text("town/parking.txt", "Never park on a bridge.")
+        .build()
+        .unwrap();
+    for question in ["Fog lamps?", "May I park on a bridge?", "Sourdough?"] {
+        let answer = assistant.ask(&roadvqa::Prompt::new().text(question)).unwrap();
+        let report = json(&mut ask(&folder, &["--docs", "rules", "--json", question]));
+        assert_eq!(report["answer"], answer.text);
+        assert_eq!(report["status"], serde_json::json!(answer.status));
+    }
+}
+
+#[test]
+fn the_printed_configuration_can_be_edited_and_steps_go_to_standard_error() {
+    let folder = folder_with_rules();
+    let config = stdout(&mut roadvqa(folder.path(), &["config"]))
+        .replace("The documents do not say.", "Unbekannt.");
+    fs::write(folder.path().join("own.toml"), config).unwrap();
+    let output =
+        ask(&folder, &["--docs", "rules", "--config", "own.toml", "--explain", "Sourdough?"])
+            .output()
+            .unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "Unbekannt.\n");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("topic: the rules"), "{output:?}");
+    assert_fails(
+        &mut ask(&folder, &["--docs", "rules", "--config", "absent.toml", "Fog?"]),
+        &["absent.toml"],
+    );
+}
+
+#[test]
+fn a_servers_reply_keeps_its_exception() {
+    const REPLY: &str = "No, not as a rule. However, you may park on a bridge to let a tram pass.";
+    let folder = folder_with_rules();
+    let rule = "Never park on a bridge. However, you may do so to let a tram pass.";
+    fs::write(folder.path().join("rules/town/parking.txt"), rule).unwrap();
+    let server = mock::Mock::new(|_| mock::completion(REPLY));
+    for flags in [&[][..], &["--bare"]] {
+        let mut command = roadvqa(
+            folder.path(),
+            &["ask", "--json", "--endpoint", &server.url, "--model", "served"],
+        );
+        command.args([
+            "--embedder",
+            TINY_EMBEDDER,
+            "--mode",
+            "bm25",
+            "--docs",
+            "rules",
+            "May I park on a bridge?",
+        ]);
+        let report = json(command.args(flags).env("ROADVQA_CACHE", folder.path().join("cache")));
+        assert!(
+            report["answer"] == REPLY
+                && report["finish"] == "complete"
+                && report["status"] == "answered",
+            "{report}"
+        );
+    }
 }
 
 #[test]

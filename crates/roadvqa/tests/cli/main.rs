@@ -1,6 +1,7 @@
 //! The binary, run as a user runs it.
 
 mod annotate;
+mod answers;
 mod ask;
 mod browser;
 mod data;

@@ -30,7 +30,7 @@ fn a_query_gives_a_line_with_the_documented_keys() {
     assert_eq!(keys(&line), ["id", "passages", "figures", "entities", "scene", "seconds"]);
     assert_eq!(
         keys(&line["passages"][0]),
-        ["document", "heading", "page", "start", "end", "text", "score"]
+        ["document", "heading", "page", "start", "end", "text", "score", "prose", "cited"]
     );
     assert_eq!(line["passages"].as_array().unwrap().len(), 1);
 }
@@ -126,8 +126,11 @@ fn assert_quoted_within_budget(result: &Value, docs: &Path) {
     let mut words = 0;
     for passage in result["passages"].as_array().unwrap() {
         let file = fs::read_to_string(docs.join(passage["document"].as_str().unwrap())).unwrap();
-        assert_eq!(passage["text"], file[span(passage)]);
-        words += file[span(passage)].split_whitespace().count();
+        // The text inside a figure has no bytes in the file.
+        let is_in_figure =
+            passage["heading"].as_str().unwrap().ends_with(".jpg") && span(passage).is_empty();
+        assert!(is_in_figure || passage["text"] == file[span(passage)], "{passage}");
+        words += passage["text"].as_str().unwrap().split_whitespace().count();
     }
     assert!(words <= 300, "{words} words for {}", result["id"]);
 }

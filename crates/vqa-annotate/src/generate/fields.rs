@@ -5,10 +5,10 @@ use std::ops::{ControlFlow, RangeInclusive};
 use datasets::Kind;
 use rand::RngExt;
 use rand::rngs::Xoshiro256PlusPlus;
-use vlm_api::{Finish, GenerateOptions, Prompt, Vlm};
+use vlm_api::{Finish, GenerateOptions, Prompt, Vlm, fill};
 
 use crate::draft::{are_nearly_the_same, overlap, words};
-use crate::prompts::{Category, Requests, fill};
+use crate::prompts::{Category, Requests};
 
 const QUESTION_WORDS: RangeInclusive<usize> = 4..=30;
 const OPEN_ANSWER_WORDS: RangeInclusive<usize> = 3..=60;

@@ -1,10 +1,10 @@
 //! Has a model check a question against its subject, and score it.
 
-use vlm_api::{Error, GenerateOptions, Prompt, Vlm, option_letter};
+use vlm_api::{Error, GenerateOptions, Prompt, Vlm, fill, option_letter};
 
 use super::fields::Written;
 use crate::draft::words;
-use crate::prompts::{Requests, fill};
+use crate::prompts::Requests;
 
 pub(super) struct Judge<'a> {
     pub(super) model: &'a dyn Vlm,

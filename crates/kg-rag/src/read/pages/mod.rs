@@ -18,6 +18,7 @@ use image::{ImageFormat, RgbImage, imageops};
 use rayon::prelude::*;
 use vlm_api::Image;
 
+pub(crate) use ocr::{Lettered, recognise_lines};
 pub(crate) use program::Program;
 
 use super::draft::Draft;

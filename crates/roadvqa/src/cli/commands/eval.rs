@@ -140,7 +140,7 @@ impl Args {
         let dataset = open_dataset(dataset, &self.reading)?;
 
         let mut settings = BTreeMap::new();
-        let model = self.documents.cite(|| {
+        let model = self.documents.assistant(|| {
             let model;
             (model, settings) = self.model.load_with_settings()?;
             Ok(model)

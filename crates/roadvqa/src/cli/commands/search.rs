@@ -106,8 +106,7 @@ impl Args {
     }
 
     fn searcher(&self) -> anyhow::Result<Searcher<'_>> {
-        let (index, embedder) = self.documents.open()?;
-        let options = self.documents.search_options(&embedder)?;
+        let (index, embedder, options) = self.documents.open()?;
         Ok(Searcher { args: self, index, embedder, options, model: None })
     }
 }
@@ -137,7 +136,7 @@ impl Searcher<'_> {
         }
         if let Some(model) = &self.model {
             if needs_scene {
-                query.look(model)?;
+                query.look_with(model, &self.options.config)?;
             }
             if self.args.keywords {
                 query.keywords = documents::extractor(model)?.keywords(&query.question)?;

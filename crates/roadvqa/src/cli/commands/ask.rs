@@ -6,7 +6,9 @@ use std::time::Instant;
 use anyhow::Context;
 use indicatif::ProgressBar;
 use serde::Serialize;
-use vlm_api::{Answer, Finish, Image, Prompt, Seconds, Sources, Tokens, Vlm, option_letter};
+use vlm_api::{
+    Answer, Finish, Image, Prompt, Seconds, Sources, Status, Step, Tokens, Vlm, option_letter,
+};
 
 use crate::documents::DocumentFlags;
 use crate::model::ModelFlags;
@@ -45,6 +47,7 @@ pub(crate) struct Args {
 #[derive(Serialize)]
 struct Report {
     answer: String,
+    status: Status,
     choices: Vec<char>,
     probabilities: Vec<f32>,
     finish: Finish,
@@ -53,6 +56,26 @@ struct Report {
     tokens: Tokens,
     seconds: Times,
     warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steps: Vec<Step>,
+}
+
+impl From<Answer> for Report {
+    fn from(answer: Answer) -> Self {
+        let Answer { text, status, finish, sources, tokens, seconds, warnings, steps, .. } = answer;
+        Self {
+            answer: text,
+            status,
+            choices: Vec::new(),
+            probabilities: Vec::new(),
+            finish,
+            sources,
+            tokens,
+            seconds: Times { load: 0.0, answering: seconds },
+            warnings,
+            steps,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -74,7 +97,7 @@ impl Args {
         let prompt = prompt.text(&self.question).with_options(&self.options);
         let reading_pictures = started.elapsed();
 
-        let model = self.documents.cite(|| self.load(&prompt))?;
+        let model = self.documents.assistant(|| self.load(&prompt))?;
         let load = started.elapsed() - reading_pictures;
 
         let waiting = output::spinner("Looking");
@@ -86,23 +109,29 @@ impl Args {
         drop(waiting);
         report.seconds.load = load.as_secs_f64();
         report.seconds.answering.first_token += reading_pictures.as_secs_f64();
+        if !self.json {
+            writeln!(io::stdout())?;
+        }
+        output::warn(&report.warnings);
+        // A choice, or an unchecked reply, does not say so itself.
+        if report.status == Status::NotCovered && (self.documents.bare || !self.options.is_empty())
+        {
+            output::note(citations::NOTHING_FOUND);
+        }
         if self.json {
-            output::warn(&report.warnings);
-            if self.documents.are_given() && report.sources.passages.is_empty() {
-                output::note(citations::NOTHING_FOUND);
-            }
             return output::json_line(&report);
         }
-        writeln!(io::stdout())?;
-        output::warn(&report.warnings);
         if report.finish == Finish::Length {
             output::note(
-                "warning: the answer was cut short by --max-tokens or the model's context",
+                "warning: the answer was cut short by --max-tokens, --sentences or the model's context",
             );
         }
-        if self.documents.are_given() {
-            writeln!(io::stdout())?;
-            citations::print(&report.sources.passages, &report.sources.figures)?;
+        citations::print_cited(&report.answer, &report.sources)?;
+        for Step { name, detail, .. } in &report.steps {
+            output::note(format_args!(
+                "\n{name}: {}",
+                citations::printable(detail).replace('\n', "\n    ")
+            ));
         }
         Ok(())
     }
@@ -133,18 +162,7 @@ impl Args {
             if shown.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
         shown?;
-        let Answer { text, finish, sources, tokens, seconds, warnings, .. } = answer;
-        let seconds = Times { load: 0.0, answering: seconds };
-        Ok(Report {
-            answer: text,
-            choices: Vec::new(),
-            probabilities: Vec::new(),
-            finish,
-            sources,
-            tokens,
-            seconds,
-            warnings,
-        })
+        Ok(answer.into())
     }
 
     fn choose(
@@ -156,18 +174,10 @@ impl Args {
         let scores = model.score_options(prompt)?;
         waiting.finish_and_clear();
         let best = scores.best().context("the model scored no option")?;
-        let answer = format!("{}. {}", option_letter(best), self.options[best]);
-        self.show(&answer)?;
-        Ok(Report {
-            answer,
-            choices: vec![option_letter(best)],
-            probabilities: scores.probabilities,
-            finish: Finish::Complete,
-            sources: scores.sources,
-            tokens: scores.tokens,
-            seconds: Times { load: 0.0, answering: scores.seconds },
-            warnings: scores.warnings,
-        })
+        let probabilities = scores.probabilities.clone();
+        let answer = scores.into_answer(&self.options);
+        self.show(&answer.text)?;
+        Ok(Report { choices: vec![option_letter(best)], probabilities, ..answer.into() })
     }
 
     fn show(&self, text: &str) -> io::Result<()> {
@@ -175,7 +185,7 @@ impl Args {
             return Ok(());
         }
         let mut stdout = io::stdout().lock();
-        stdout.write_all(text.as_bytes())?;
+        stdout.write_all(citations::printable(text).as_bytes())?;
         stdout.flush()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use vlm_api::{Figure, Passage};
+use vlm_api::{Figure, Passage, Sources};
 
 pub(crate) const NOTHING_FOUND: &str =
     "No relevant passage was found in the documents, so nothing is cited.";
@@ -33,6 +33,44 @@ pub(crate) fn print(passages: &[Passage], figures: &[Figure]) -> io::Result<()> 
     Ok(())
 }
 
+/// Prints the rules that an answer rests on, after an empty line. What the answer quotes whole is not repeated.
+pub(crate) fn print_cited(answer: &str, sources: &Sources) -> io::Result<()> {
+    /// The nearest headings hold the rule's number and its subject.
+    const HEADINGS: usize = 2;
+    let mut out = io::stdout().lock();
+    let cited: Vec<Passage> =
+        sources.passages.iter().filter(|passage| passage.cited).cloned().collect();
+    if !cited.is_empty() {
+        writeln!(out)?;
+    }
+    for (number, section) in (1..).zip(by_section(&cited)) {
+        let Passage { document, heading, page, .. } = section[0];
+        let headings: Vec<&str> = heading.split(" > ").collect();
+        let title = headings[headings.len().saturating_sub(HEADINGS)..].join(" > ");
+        let page = page.map(|page| format!(", page {page}")).unwrap_or_default();
+        writeln!(out, "[{number}] {}", one_line(&format!("{title} ({document}{page})")))?;
+        let lines = || section.iter().flat_map(|passage| passage.prose.lines());
+        if !lines().all(|line| answer.contains(line)) {
+            lines().try_for_each(|line| writeln!(out, "    {}", one_line(line)))?;
+        }
+    }
+    let illustrates = |figure: &&Figure| {
+        !figure.caption.is_empty()
+            && cited.iter().any(|passage| {
+                passage.document == figure.document && passage.prose.contains(&figure.caption)
+            })
+    };
+    for Figure { path, .. } in sources.figures.iter().filter(illustrates) {
+        writeln!(out, "[figure] {}", one_line(path))?;
+    }
+    Ok(())
+}
+
+/// Without the control characters by which a document could drive the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}
+
 fn is_quoted_by_bytes(document: &str) -> bool {
     let name = document.to_lowercase();
     [".md", ".markdown", ".txt", ".text"].iter().any(|ending| name.ends_with(ending))
@@ -55,7 +93,7 @@ fn by_section(passages: &[Passage]) -> Vec<Vec<&Passage>> {
     sections
 }
 
-/// Without line ends, or the control characters by which a document could drive the terminal.
+/// Without line ends or other control characters.
 fn one_line(text: &str) -> String {
     let words = text.split(|c: char| c.is_whitespace() || c.is_control());
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ")

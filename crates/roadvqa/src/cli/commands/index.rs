@@ -99,12 +99,8 @@ fn export(out: &Path, question: Option<&str>, documents: &DocumentFlags) -> anyh
     let mut exported = Vec::new();
     match question {
         Some(question) => {
-            let (index, embedder) = documents.open()?;
-            let found = index.search(
-                &Query::new(question),
-                &embedder,
-                &documents.search_options(&embedder)?,
-            )?;
+            let (index, embedder, options) = documents.open()?;
+            let found = index.search(&Query::new(question), &embedder, &options)?;
             index.export_page(&mut exported, Some((question, &found)))?;
         }
         None if is_page => documents.index()?.export_page(&mut exported, None)?,
@@ -120,14 +116,10 @@ impl Target {
         indexing: &IndexingFlags,
         extract_with: Option<&ModelFlags>,
     ) -> anyhow::Result<()> {
-        // A mistyped path should leave no empty index behind.
-        documents::canonical(paths)?;
-        let mut index = Index::open_or_create(&self.index)?;
-        let embedder = indexing.embedder(Some(&index))?;
         let model = extract_with.map(ModelFlags::load).transpose()?;
         let extractor = model.as_deref().map(documents::extractor).transpose()?;
         let kg_rag::Report { added, updated, unchanged, removed, failed, .. } =
-            indexing.add(&mut index, paths, &embedder, extractor.as_ref())?;
+            indexing.documents(paths, Some(&self.index)).update(extractor.as_ref())?.2;
 
         let counts = [&added, &updated, &unchanged, &removed].map(Vec::len);
         let [new, changed, same, gone] = counts;
@@ -136,7 +128,7 @@ impl Target {
             format!("{new} added, {changed} updated, {same} unchanged, {gone} removed"),
         )?;
         ensure!(failed.is_empty(), "{} of the files could not be indexed", failed.len());
-        ensure!(counts != [0; 4], "{}", documents::no_documents_in(paths));
+        ensure!(counts != [0; 4], roadvqa::Error::NoDocuments { paths: paths.to_vec() });
         Ok(())
     }
 

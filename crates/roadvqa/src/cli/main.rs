@@ -41,6 +41,9 @@ enum Command {
     Merge(Box<commands::train::MergeArgs>),
     Generate(Box<commands::generate::Args>),
     Annotate(Box<commands::annotate::Args>),
+    /// Print the built-in prompts, thresholds and words, to edit and give to --config
+    #[command(after_help = "Example:\n  roadvqa config")]
+    Config,
     /// Print a script that completes this command in a shell
     #[command(after_help = "Example:\n  source <(roadvqa completions bash)")]
     Completions {
@@ -76,6 +79,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Merge(args) => args.run(),
         Command::Generate(args) => args.run(),
         Command::Annotate(args) => args.run(),
+        Command::Config => Ok(io::stdout().write_all(roadvqa::Config::BUILT_IN.as_bytes())?),
         Command::Completions { shell } => {
             // Written straight to a closed pipe, the generator would panic.
             let mut script = Vec::new();

@@ -1,0 +1,174 @@
+//! How likely each rule found is to answer a question, and whether any does.
+//!
+//! This is a conditional logit model: each rule has odds from its features, "none of them" has odds
+//! of 1, and the probabilities are those odds normalised.
+
+use std::collections::BTreeSet;
+
+use unicode_segmentation::UnicodeSegmentation;
+use vlm_api::{Embedder, Error, Step, fill};
+
+use super::features::RuleFeatures;
+use super::{CiteOptions, cosine, parties, quantities};
+use crate::config::{Thresholds, Tokens};
+use crate::words::{self, Term};
+use crate::{Found, Rule};
+
+const MAX_QUOTED: usize = 3;
+const MAX_QUOTED_WORDS: usize = 150;
+/// Features are clamped, so that an extreme one cannot outvote all the others.
+const MIN_RANK: f32 = -5.0;
+const MAX_READER_LOG_ODDS: f32 = 6.0;
+const MAX_QUESTION_WORDS: usize = 25;
+
+pub(super) struct Assessment {
+    /// Best first, each with its probability.
+    rules: Vec<(Rule, f32)>,
+    pub steps: Vec<Step>,
+}
+
+impl Assessment {
+    pub(super) fn new(
+        question: &str,
+        found: &Found,
+        embedder: &dyn Embedder,
+        options: &CiteOptions,
+    ) -> Result<Self, Error> {
+        let weights = &options.search.config.weights;
+        let weights = match (&options.search.reranker, &options.reader) {
+            (Some(_), Some(_)) => &weights.with_reader,
+            (Some(_), None) => &weights.with_reranker,
+            (None, _) => &weights.with_embedder,
+        };
+        let features = features(question, found, embedder, options)?;
+        let logits: Vec<f32> =
+            features.iter().map(|features| features.weighed_by(weights)).collect();
+        let probabilities =
+            vlm_api::OptionScores::from_logits(&[&logits[..], &[0.0]].concat()).probabilities;
+
+        let mut rules: Vec<_> = found.rules.iter().zip(probabilities).zip(features).collect();
+        rules.sort_by(|((_, a), _), ((_, b), _)| b.total_cmp(a));
+        let step = |((rule, probability), features): &((&Rule, f32), RuleFeatures)| {
+            Step::new(
+                "rule",
+                format!("{probability:.2} {}\n{features}\n{}", rule.heading(), rule.text),
+            )
+        };
+        let steps = rules.iter().map(step).collect();
+        let rules = rules.into_iter().map(|((rule, probability), _)| (rule.clone(), probability));
+        Ok(Self { rules: rules.collect(), steps })
+    }
+
+    /// The probability that some rule answers the question.
+    pub(super) fn coverage(&self) -> f32 {
+        self.rules.iter().map(|(_, probability)| probability).sum()
+    }
+
+    /// The rules to answer with: none if the question is not covered.
+    pub(super) fn answering(&self, thresholds: &Thresholds) -> Vec<&Rule> {
+        let (coverage, mut chosen, mut length) = (self.coverage(), Vec::<&Rule>::new(), 0);
+        if coverage < thresholds.covered {
+            return chosen;
+        }
+        for (rule, probability) in self.rules.iter().take(MAX_QUOTED) {
+            length += words::count(&rule.text);
+            let is_likely = *probability >= thresholds.further_rule * coverage;
+            if chosen.is_empty() || (is_likely && length <= MAX_QUOTED_WORDS) {
+                chosen.push(rule);
+            }
+        }
+        chosen
+    }
+}
+
+fn features(
+    question: &str,
+    found: &Found,
+    embedder: &dyn Embedder,
+    options: &CiteOptions,
+) -> Result<Vec<RuleFeatures>, Error> {
+    let (config, rules) = (&options.search.config, &found.rules);
+    if rules.is_empty() {
+        return Ok(Vec::new());
+    }
+    let statements: Vec<String> = rules.iter().map(Rule::statement).collect();
+    let statements: Vec<&str> = statements.iter().map(String::as_str).collect();
+    let vectors = embedder.embed(&[&[question], &statements[..]].concat())?;
+    let (mut relevance, mut reader) = (Vec::new(), Vec::new());
+    if let Some(reranker) = &options.search.reranker {
+        relevance = reranker.relevance(question, &statements)?;
+        reader = read(question, &statements, options)?;
+    }
+
+    let tokens = Tokens::new(question);
+    let asked: BTreeSet<Term> = words::terms(question).into_iter().collect();
+    let names = names(question);
+    let asks_number = config.words.asks_number.occur_in(&tokens);
+    let of_question = RuleFeatures {
+        bias: 1.0,
+        question_length: (words::count(question).clamp(1, MAX_QUESTION_WORDS) as f32).ln(),
+        unknown_words: found.unknown_words.len() as f32 / asked.len().max(1) as f32,
+        unknown_name: names.iter().any(|name| found.unknown_words.contains(name)).into(),
+        asks_number: asks_number.into(),
+        ..RuleFeatures::default()
+    };
+    let of_rule = |(number, rule): (usize, &Rule)| {
+        let terms = words::terms(&format!("{} {}", rule.heading(), statements[number]));
+        let has = |term: &Term| terms.contains(term);
+        let unweighed =
+            asked.iter().filter(|term| has(term)).count() as f32 / asked.len().max(1) as f32;
+        let is_referred_to = rules.iter().any(|other| other.refers_to.contains(&number));
+        let reader = reader.get(number).copied().unwrap_or_default();
+        RuleFeatures {
+            rank: rule.share.ln().max(MIN_RANK),
+            relevance: relevance.get(number).copied().unwrap_or_default(),
+            similarity: vectors.get(number + 1).map_or(0.0, |vector| cosine(&vectors[0], vector)),
+            words: rule.coverage.unwrap_or(unweighed),
+            reader,
+            rule_length: (words::count(&rule.text).max(1) as f32).ln(),
+            missing_name: names.iter().any(|name| !words::terms(name).iter().all(has)).into(),
+            reader_on_number: if asks_number { reader } else { 0.0 },
+            lacks_number: (asks_number
+                && quantities::in_text(&rule.text, &config.words).is_empty())
+            .into(),
+            other_party: parties::is_for_others(rule, &tokens, &config.words).into(),
+            reference: f32::from(is_referred_to) - f32::from(!rule.refers_to.is_empty()),
+            ..of_question.clone()
+        }
+    };
+    Ok(rules.iter().enumerate().map(of_rule).collect())
+}
+
+/// For each rule, the reader's log-odds of answering from it and not refusing. Empty without a reader.
+fn read(question: &str, rules: &[&str], options: &CiteOptions) -> Result<Vec<f32>, Error> {
+    let Some(reader) = &options.reader else { return Ok(Vec::new()) };
+    let templates = &options.search.config.prompts;
+    let prompt =
+        |rule: &&str| fill(&templates.reader_question, &[("rule", rule), ("question", question)]);
+    let prompts: Vec<String> = rules.iter().map(prompt).collect();
+    let prompts: Vec<&str> = prompts.iter().map(String::as_str).collect();
+    let log_odds = |refusal: f32| {
+        ((-refusal.exp_m1()).max(f32::MIN_POSITIVE).ln() - refusal)
+            .clamp(-MAX_READER_LOG_ODDS, MAX_READER_LOG_ODDS)
+    };
+    let refusals = reader.log_likelihoods(&prompts, &[&templates.reader_refusal])?;
+    Ok(refusals.into_iter().flatten().map(log_odds).collect())
+}
+
+/// The words that have a capital inside a sentence, in lower case. None if most words have one.
+fn names(question: &str) -> Vec<String> {
+    let mut names = Vec::new();
+    for sentence in question.unicode_sentences().map(str::trim_start) {
+        let is_name = |word: &words::Word| {
+            word.span.start > 0
+                && word.span.len() > 1
+                && sentence[word.span.clone()].starts_with(char::is_uppercase)
+        };
+        names.extend(words::content_words(sentence).filter(is_name).map(|word| word.text));
+    }
+    let capitals = question.unicode_words().filter(|word| word.starts_with(char::is_uppercase));
+    if 3 * capitals.count() > 2 * question.unicode_words().count() {
+        names.clear();
+    }
+    names
+}

@@ -1,0 +1,156 @@
+use std::fmt;
+use std::path::PathBuf;
+
+use kg_rag::{CiteOptions, CitedVlm, Mode};
+use vlm_api::{Answer, GenerateOptions, OnText, OptionScores, Prompt, Vlm};
+use vlm_core::{LoadOptions, LocalVlm};
+
+use crate::{Documents, Error};
+
+/// A model and the documents that it answers from, with the defaults of the `roadvqa` command.
+///
+/// It is a [`Vlm`] too, so it can stream, score options and be evaluated. Threads may share it.
+///
+/// ```no_run
+/// use roadvqa::{Assistant, Prompt, Status};
+///
+/// let assistant = Assistant::builder().text("yard.md", "The limit in the yard is 10 km/h.").build()?;
+/// let answer = assistant.ask(&Prompt::new().text("What does parking cost?"))?;
+/// assert_eq!(answer.status, Status::NotCovered);
+/// # Ok::<(), roadvqa::Error>(())
+/// ```
+pub struct Assistant {
+    model: Box<dyn Vlm>,
+    warnings: Vec<String>,
+}
+
+/// What an [`Assistant`] is made of. Everything has a default, and without documents the model answers alone.
+#[derive(Debug, Default)]
+#[must_use]
+pub struct AssistantBuilder {
+    model: Option<String>,
+    load: LoadOptions,
+    documents: Documents,
+    options: CiteOptions,
+}
+
+impl Assistant {
+    /// Starts with the defaults.
+    pub fn builder() -> AssistantBuilder {
+        AssistantBuilder::default()
+    }
+
+    /// Answers a question. Of a single choice, the answer is the likeliest option after its letter.
+    pub fn ask(&self, prompt: &Prompt) -> Result<Answer, Error> {
+        if prompt.options.is_empty() || prompt.multiple {
+            return Ok(self.generate(prompt, &GenerateOptions::default())?);
+        }
+        Ok(self.score_options(prompt)?.into_answer(&prompt.options))
+    }
+
+    /// The files, and the parts of files, that could not be indexed.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+}
+
+impl AssistantBuilder {
+    /// Adds a document or a folder of them. They are indexed once, and again when they change.
+    pub fn docs(mut self, path: impl Into<PathBuf>) -> Self {
+        self.documents.paths.push(path.into());
+        self
+    }
+
+    /// Adds Markdown or plain text, which is cited under `name`.
+    pub fn text(mut self, name: impl Into<String>, text: impl Into<String>) -> Self {
+        self.documents.texts.push((name.into(), text.into()));
+        self
+    }
+
+    /// Answers from this index, and keeps any other documents in it.
+    pub fn index(mut self, path: impl Into<PathBuf>) -> Self {
+        self.documents.index = Some(path.into());
+        self
+    }
+
+    /// Replaces the documents, and the models that search them.
+    pub fn documents(self, documents: Documents) -> Self {
+        Self { documents, ..self }
+    }
+
+    /// A hub name or a folder, in place of [`LocalVlm::DEFAULT`].
+    pub fn model(self, name: impl Into<String>) -> Self {
+        Self { model: Some(name.into()), ..self }
+    }
+
+    /// How that model is loaded.
+    pub fn load_options(self, load: LoadOptions) -> Self {
+        Self { load, ..self }
+    }
+
+    /// How evidence is found and answers are made. A reranker or a reader in them stands before the documents' own.
+    pub fn options(self, options: CiteOptions) -> Self {
+        Self { options, ..self }
+    }
+
+    /// Indexes the documents and loads the models.
+    pub fn build(self) -> Result<Assistant, Error> {
+        let name = self.model.clone().unwrap_or(LocalVlm::DEFAULT.to_owned());
+        let load = self.load.clone();
+        self.build_with(|| Ok(LocalVlm::load(&name, &load)?))
+    }
+
+    /// Like [`build`](Self::build), around any model, such as a server's. `load` is called last, so that a mistake
+    /// in the documents is reported before a long download.
+    pub fn build_with<V: Vlm + 'static, E: From<Error>>(
+        self,
+        load: impl FnOnce() -> Result<V, E>,
+    ) -> Result<Assistant, E> {
+        let Self { documents, mut options, .. } = self;
+        if documents.is_empty() {
+            return Ok(Assistant { model: Box::new(load()?), warnings: Vec::new() });
+        }
+        let (index, embedder, report) = documents.open()?;
+
+        // An unchecked reply needs a reranker only for the search, and only one mode has a use for it.
+        if options.search.reranker.is_none()
+            && (!options.bare || options.search.mode == Mode::Graph)
+        {
+            options.search.reranker = documents.load_reranker(&embedder)?;
+        }
+        if options.reader.is_none() && options.search.reranker.is_some() && !options.bare {
+            options.reader = documents.load_reader(&embedder)?;
+        }
+        let model = CitedVlm::new(load()?, embedder, index, options).map_err(Error::from)?;
+        Ok(Assistant { model: Box::new(model), warnings: report.problems().collect() })
+    }
+}
+
+impl Vlm for Assistant {
+    fn name(&self) -> &str {
+        self.model.name()
+    }
+
+    fn parameters(&self) -> Option<u64> {
+        self.model.parameters()
+    }
+
+    fn stream(
+        &self,
+        prompt: &Prompt,
+        options: &GenerateOptions,
+        on_text: OnText,
+    ) -> Result<Answer, vlm_api::Error> {
+        self.model.stream(prompt, options, on_text)
+    }
+
+    fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, vlm_api::Error> {
+        self.model.score_options(prompt)
+    }
+}
+
+impl fmt::Debug for Assistant {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Assistant").field(&self.name()).finish()
+    }
+}

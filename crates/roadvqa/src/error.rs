@@ -1,0 +1,45 @@
+use std::io;
+use std::path::PathBuf;
+
+/// Why an assistant could not be built, or gave no answer.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A document or a folder of them cannot be reached.
+    #[error("cannot index {}", path.display())]
+    Path {
+        /// As it was given.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// Nothing under the paths could be indexed.
+    #[error(
+        "found no readable Markdown, text, HTML, DOCX or PDF document to index in {}",
+        paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+    )]
+    NoDocuments {
+        /// As they were given.
+        paths: Vec<PathBuf>,
+    },
+    /// The system has no cache folder.
+    #[error("there is no cache folder: name one in ROADVQA_CACHE")]
+    NoCacheFolder,
+    /// The cache folder cannot be written.
+    #[error("cannot keep an index at {}", path.display())]
+    Cache {
+        /// The index.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+    /// The index could not be opened or updated.
+    #[error(transparent)]
+    Index(#[from] kg_rag::Error),
+    /// A model could not be loaded.
+    #[error(transparent)]
+    Load(#[from] vlm_core::LoadError),
+    /// A model gave no answer.
+    #[error(transparent)]
+    Answer(#[from] vlm_api::Error),
+}

@@ -1,0 +1,30 @@
+//! Answers questions about road scenes, from the traffic rules that you give it.
+//!
+//! An [`Assistant`] gives the same answer as `roadvqa ask`: the rules that settle a question, or a
+//! word that the documents do not say. Models download on first use.
+//!
+//! ```no_run
+//! use roadvqa::{Assistant, Image, Prompt};
+//!
+//! let assistant = Assistant::builder().docs("rules/").build()?;
+//! let prompt = Prompt::new().image(Image::open("road.jpg")?).text("May I overtake here?");
+//! let answer = assistant.ask(&prompt)?;
+//! println!("{}", answer.text);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod assistant;
+mod documents;
+mod error;
+
+pub use assistant::{Assistant, AssistantBuilder};
+pub use documents::{Documents, Event, Selection};
+pub use error::Error;
+pub use kg_rag::{CiteOptions, Config, SearchOptions};
+pub use vlm_api::{Answer, GenerateOptions, Image, Passage, Prompt, Status, Video, Vlm};
+pub use vlm_core::LoadOptions;
+pub use {kg_rag, vlm_api, vlm_core, vlm_openai};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
