@@ -1,6 +1,6 @@
 """Fits a table of `[weights]` for the configuration, from runs of `cargo xtask quality --tuning`.
 
-    python benches/fit_weights.py target/quality/open-* --without reader reader_on_number
+    python benches/fit_weights.py target/quality/open-* --without reader
 
 Each folder has questions and the steps of their answers, which list the features of every rule or
 option. The model is a conditional logit. An open question has one more alternative, with odds of 1:

@@ -13,6 +13,7 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("clips", "torch"),
     ("embedders", "torch"),
     ("reader", "torch"),
+    ("detector", "torch"),
     ("pictures", "torch"),
     ("kernel_fixtures", "torch"),
     ("training", "torch"),

@@ -3,10 +3,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
-use vlm_api::{Embedder, Figure, Image};
+use vlm_api::{Embedder, Figure, Image, Kind, Observation};
 
 use crate::corpus::Corpus;
 use crate::export::Export;
+use crate::figures::Match;
 use crate::search::{self, Probes};
 use crate::store::{Fault, Record, Store};
 use crate::update::{self, Listing};
@@ -203,6 +204,21 @@ impl Index {
         }
         let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
         Ok(search::recognise(&corpus, &query.images, options.mode).is_empty())
+    }
+
+    /// The likeliest figure at each place in a picture that shows one.
+    pub(crate) fn signs(&self, image: &Image) -> Result<Vec<Observation>, Error> {
+        let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
+        let mut signs: Vec<Observation> = Vec::new();
+        for Match { figure, likeness, bounds } in corpus.matcher.find(image) {
+            if signs.iter().filter_map(|sign| sign.bounds).all(|other| other.iou(bounds) < 0.3) {
+                signs.push(
+                    Observation::new(Kind::Sign, &corpus.figures[figure].caption, likeness)
+                        .at(bounds),
+                );
+            }
+        }
+        Ok(signs)
     }
 
     /// A figure's pixels, at most 448 a side. `None` if its file was missing or on the web.

@@ -45,6 +45,7 @@ mod query;
 mod read;
 mod retriever;
 mod search;
+mod signs;
 mod store;
 mod update;
 mod vectors;
@@ -60,6 +61,7 @@ pub use paragraphs::{Paragraph, paragraphs};
 pub use query::Query;
 pub use retriever::{IndexRetriever, Retriever};
 pub use search::{Found, Mode, Rule, SearchOptions};
+pub use signs::SignMatcher;
 pub use update::{AddOptions, Progress, Report};
 
 #[cfg(doctest)]

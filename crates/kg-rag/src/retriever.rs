@@ -1,5 +1,7 @@
 //! Where evidence comes from.
 
+use std::sync::Arc;
+
 use vlm_api::{Embedder, Figure, Image};
 
 use crate::{Error, Found, Index, Query, SearchOptions};
@@ -46,7 +48,7 @@ pub trait Retriever: Send + Sync {
 /// An [`Index`] and the embedder that built it, as a [`Retriever`].
 #[derive(Debug)]
 pub struct IndexRetriever<E> {
-    index: Index,
+    pub(crate) index: Arc<Index>,
     embedder: E,
     name: String,
 }
@@ -56,7 +58,7 @@ impl<E: Embedder> IndexRetriever<E> {
     pub fn new(index: Index, embedder: E) -> Result<Self, Error> {
         index.expect_embedder(&embedder)?;
         let name = format!("documents {}", &index.digest()?.to_hex()[..8]);
-        Ok(Self { index, embedder, name })
+        Ok(Self { index: index.into(), embedder, name })
     }
 }
 

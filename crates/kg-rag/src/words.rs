@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+pub(crate) use phrasebook::fold_case;
 use rust_stemmers::{Algorithm, Stemmer};
 use rustc_hash::FxHashSet;
-use unicode_normalization::UnicodeNormalization;
 use unicode_segmentation::UnicodeSegmentation;
 
 /// The hash of a word's stem.
@@ -34,13 +34,6 @@ pub(crate) fn content_words(text: &str) -> impl Iterator<Item = Word> {
         .filter(|span| !span.is_empty())
         .map(|span| Word { text: fold_case(&text[span.clone()]), span })
         .filter(|word| !STOP_WORDS.contains(word.text.as_str()))
-}
-
-pub(crate) fn fold_case(text: &str) -> String {
-    if text.is_ascii() {
-        return text.to_ascii_lowercase();
-    }
-    text.nfkc().collect::<String>().to_lowercase().replace('’', "'")
 }
 
 /// The form that a lower-case word shares with its inflections.

@@ -1,13 +1,15 @@
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
-use kg_rag::{CiteOptions, CitedVlm, Mode};
-use vlm_api::{Answer, GenerateOptions, OnText, OptionScores, Prompt, Vlm};
-use vlm_core::{LoadOptions, LocalVlm};
+use kg_rag::{CiteOptions, CitedVlm, Index, Mode};
+use road_scene::{SceneConfig, SceneOptions, SceneVlm};
+use vlm_api::{Answer, GenerateOptions, OnText, OptionScores, Perceiver, Prompt, Vlm};
+use vlm_core::{LoadOptions, LocalDetector, LocalEmbedder, LocalVlm};
 
-use crate::{Documents, Error};
+use crate::{Documents, Error, Selection};
 
-/// A model and the documents that it answers from, with the defaults of the `roadvqa` command.
+/// A model, a detector and the documents that they answer from, with the defaults of the `roadvqa` command.
 ///
 /// It is a [`Vlm`] too, so it can stream, score options and be evaluated. Threads may share it.
 ///
@@ -24,7 +26,7 @@ pub struct Assistant {
     warnings: Vec<String>,
 }
 
-/// What an [`Assistant`] is made of. Everything has a default, and without documents the model answers alone.
+/// What an [`Assistant`] is made of. Everything has a default, and documents are optional.
 #[derive(Debug, Default)]
 #[must_use]
 pub struct AssistantBuilder {
@@ -32,6 +34,9 @@ pub struct AssistantBuilder {
     load: LoadOptions,
     documents: Documents,
     options: CiteOptions,
+    detector: Selection,
+    perceiver: Option<Arc<dyn Perceiver>>,
+    scene: SceneConfig,
 }
 
 impl Assistant {
@@ -83,7 +88,7 @@ impl AssistantBuilder {
         Self { model: Some(name.into()), ..self }
     }
 
-    /// How that model is loaded.
+    /// How that model and the detector are loaded.
     pub fn load_options(self, load: LoadOptions) -> Self {
         Self { load, ..self }
     }
@@ -91,6 +96,21 @@ impl AssistantBuilder {
     /// How evidence is found and answers are made. A reranker or a reader in them stands before the documents' own.
     pub fn options(self, options: CiteOptions) -> Self {
         Self { options, ..self }
+    }
+
+    /// `"none"`, a hub name or a folder, in place of [`LocalDetector::DEFAULT`]. [Bare](CiteOptions::bare) answers use none.
+    pub fn detector(self, detector: impl Into<Selection>) -> Self {
+        Self { detector: detector.into(), ..self }
+    }
+
+    /// A detector of your own.
+    pub fn perceiver(self, perceiver: impl Perceiver + 'static) -> Self {
+        Self { perceiver: Some(Arc::new(perceiver)), ..self }
+    }
+
+    /// The words, prompts and thresholds for pictures.
+    pub fn scene(self, scene: SceneConfig) -> Self {
+        Self { scene, ..self }
     }
 
     /// Indexes the documents and loads the models.
@@ -106,11 +126,41 @@ impl AssistantBuilder {
         self,
         load: impl FnOnce() -> Result<V, E>,
     ) -> Result<Assistant, E> {
+        let opened = (!self.documents.is_empty()).then(|| self.documents.open()).transpose()?;
+        let warnings = opened.iter().flat_map(|(.., report)| report.problems()).collect();
+        let opened = opened.map(|(index, embedder, _)| (index, Arc::new(embedder)));
+        let detector = self.load_detector()?;
+        let model = self.assemble(Arc::new(load()?), opened, detector)?;
+        Ok(Assistant { model, warnings })
+    }
+
+    fn load_detector(&self) -> Result<Option<Arc<dyn Perceiver>>, Error> {
+        let name = match (&self.perceiver, &self.detector) {
+            _ if self.options.bare => return Ok(None),
+            (Some(_), _) | (_, Selection::None) => return Ok(self.perceiver.clone()),
+            (_, Selection::Default) => LocalDetector::DEFAULT,
+            (_, Selection::Named(name)) => name,
+        };
+        Ok(Some(Arc::new(LocalDetector::load(name, &self.load).map_err(Error::Detector)?)))
+    }
+
+    fn assemble(
+        self,
+        model: Arc<dyn Vlm>,
+        opened: Option<(Index, Arc<LocalEmbedder>)>,
+        detector: Option<Arc<dyn Perceiver>>,
+    ) -> Result<Box<dyn Vlm>, Error> {
         let Self { documents, mut options, .. } = self;
-        if documents.is_empty() {
-            return Ok(Assistant { model: Box::new(load()?), warnings: Vec::new() });
-        }
-        let (index, embedder, report) = documents.open()?;
+        let mut scene = SceneOptions::default();
+        (scene.config, scene.explain) = (self.scene, options.explain);
+        let Some((index, embedder)) = opened else {
+            return Ok(match detector {
+                Some(detector) => {
+                    Box::new(SceneVlm::new(model, detector, documents.load_embedder(None)?, scene))
+                }
+                None => Box::new(model),
+            });
+        };
 
         // An unchecked reply needs a reranker only for the search, and only one mode has a use for it.
         if options.search.reranker.is_none()
@@ -121,8 +171,15 @@ impl AssistantBuilder {
         if options.reader.is_none() && options.search.reranker.is_some() && !options.bare {
             options.reader = documents.load_reader(&embedder)?;
         }
-        let model = CitedVlm::new(load()?, embedder, index, options).map_err(Error::from)?;
-        Ok(Assistant { model: Box::new(model), warnings: report.problems().collect() })
+        let cited = CitedVlm::new(model.clone(), embedder.clone(), index, options)?;
+        Ok(match detector {
+            Some(detector) => Box::new(
+                SceneVlm::new(model, detector, embedder, scene)
+                    .with_signs(cited.signs())
+                    .with_rules(cited),
+            ),
+            None => Box::new(cited),
+        })
     }
 }
 

@@ -44,7 +44,7 @@ pub struct Documents {
 /// Which model fills an optional place.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Selection {
-    /// The default one, which reads only English. So it is left out with any embedder but the default.
+    /// The default one. The reranker and the reader know only English, so they are left out with any embedder but the default.
     #[default]
     Default,
     /// No model.
@@ -111,9 +111,7 @@ impl Documents {
             None => None,
         };
         let recorded = given.as_ref().map(Index::embedder).transpose()?.flatten();
-        let name =
-            self.embedder.as_deref().or(recorded.as_deref()).unwrap_or(LocalEmbedder::DEFAULT);
-        let embedder = LocalEmbedder::load(name, &self.load)?;
+        let embedder = self.load_embedder(recorded.as_deref())?;
         let (mut index, _turn) = match given {
             Some(index) => (index, None),
             None => {
@@ -134,6 +132,12 @@ impl Documents {
         }
         (self.on_event)(Event::Indexed(&report));
         Ok((index, embedder, report))
+    }
+
+    /// `recorded` is the name that an index has for its own.
+    pub(crate) fn load_embedder(&self, recorded: Option<&str>) -> Result<LocalEmbedder, Error> {
+        let name = self.embedder.as_deref().or(recorded).unwrap_or(LocalEmbedder::DEFAULT);
+        Ok(LocalEmbedder::load(name, &self.load)?)
     }
 
     /// The reranker that goes with this embedder.

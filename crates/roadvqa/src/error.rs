@@ -39,6 +39,9 @@ pub enum Error {
     /// A model could not be loaded.
     #[error(transparent)]
     Load(#[from] vlm_core::LoadError),
+    /// The detector could not be loaded.
+    #[error("cannot load the detector")]
+    Detector(#[source] vlm_core::LoadError),
     /// A model gave no answer.
     #[error(transparent)]
     Answer(#[from] vlm_api::Error),

@@ -21,9 +21,12 @@ pub use assistant::{Assistant, AssistantBuilder};
 pub use documents::{Documents, Event, Selection};
 pub use error::Error;
 pub use kg_rag::{CiteOptions, Config, SearchOptions};
-pub use vlm_api::{Answer, GenerateOptions, Image, Passage, Prompt, Status, Video, Vlm};
+pub use road_scene::{SceneConfig, draw};
+pub use vlm_api::{
+    Answer, GenerateOptions, Image, Observation, Passage, Prompt, Status, Video, Vlm,
+};
 pub use vlm_core::LoadOptions;
-pub use {kg_rag, vlm_api, vlm_core, vlm_openai};
+pub use {kg_rag, road_scene, vlm_api, vlm_core, vlm_openai};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

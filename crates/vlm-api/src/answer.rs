@@ -218,6 +218,8 @@ pub struct Tokens {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Seconds {
+    /// Making the observations.
+    pub perceive: f64,
     /// Finding the sources.
     pub retrieve: f64,
     /// From the prompt to the first token.

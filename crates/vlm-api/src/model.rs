@@ -1,7 +1,7 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use crate::{Answer, Error, OptionScores, Prompt};
+use crate::{Answer, Error, Image, Observation, OptionScores, Perceiver, Prompt};
 
 /// Receives each new piece of an answer, in whole characters. `Break` ends the answer there.
 pub type OnText<'a> = &'a mut dyn FnMut(&str) -> ControlFlow<()>;
@@ -125,6 +125,20 @@ macro_rules! forward_through {
 
             fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, Error> {
                 (**self).score_options(prompt)
+            }
+        }
+
+        impl<T: Perceiver + ?Sized> Perceiver for $pointer {
+            fn name(&self) -> &str {
+                (**self).name()
+            }
+
+            fn labels(&self) -> &[String] {
+                (**self).labels()
+            }
+
+            fn perceive(&self, image: &Image) -> Result<Vec<Observation>, Error> {
+                (**self).perceive(image)
             }
         }
 

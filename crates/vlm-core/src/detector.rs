@@ -1,4 +1,6 @@
+use std::collections::VecDeque;
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 use burn::tensor::TensorData;
 use serde::Deserialize;
@@ -15,6 +17,7 @@ use crate::{LoadError, LoadOptions};
 
 /// Bounds the memory that a checkpoint's settings can ask for.
 const MAX_EDGE: usize = 4096;
+const REMEMBERED_PICTURES: usize = 16;
 
 /// A DETR object detector that runs in this process, on the CPU.
 ///
@@ -32,6 +35,8 @@ pub struct LocalDetector {
     name: String,
     processor: Processor,
     model: Detr<Cpu>,
+    /// The last pictures, by their digests. Its lock is held through a pass, which takes every core anyway.
+    remembered: Mutex<VecDeque<([u8; 32], Vec<Observation>)>>,
 }
 
 #[derive(Deserialize)]
@@ -72,7 +77,7 @@ impl LocalDetector {
             &checkpoint,
             &Loader { cache: cache.as_ref(), ..Loader::new(&cpu, weights) },
         )?;
-        Ok(Self { name: checkpoint.name, processor, model })
+        Ok(Self { name: checkpoint.name, processor, model, remembered: Mutex::default() })
     }
 }
 
@@ -101,6 +106,24 @@ impl Perceiver for LocalDetector {
 
     /// The likeliest label of each of the model's queries, however unlikely.
     fn perceive(&self, image: &Image) -> Result<Vec<Observation>, Error> {
+        // A worker of the pool that waits takes up other jobs, and one of those could want the lock that it holds.
+        if rayon::current_thread_index().is_some() {
+            return Ok(self.detect(image));
+        }
+        let (digest, mut remembered) =
+            (image.digest(), self.remembered.lock().unwrap_or_else(PoisonError::into_inner));
+        if let Some((_, observations)) = remembered.iter().find(|(known, _)| *known == digest) {
+            return Ok(observations.clone());
+        }
+        let observations = self.detect(image);
+        remembered.push_front((digest, observations.clone()));
+        remembered.truncate(REMEMBERED_PICTURES);
+        Ok(observations)
+    }
+}
+
+impl LocalDetector {
+    fn detect(&self, image: &Image) -> Vec<Observation> {
         let [probabilities, boxes] = on_pool(|| {
             let (width, height) = self.processor.size.fit(size_of(image));
             let pixels =
@@ -132,7 +155,7 @@ impl Perceiver for LocalDetector {
         let queries = probabilities.chunks(labels.len() + 1).zip(boxes.as_chunks().0);
         let mut observations: Vec<_> = queries.filter_map(observe).collect();
         observations.sort_by(|a, b| b.score.total_cmp(&a.score));
-        Ok(observations)
+        observations
     }
 }
 

@@ -110,6 +110,7 @@ fn ask(
         (prediction.tokens, prediction.seconds) = (scores.tokens, scores.seconds);
         prediction.warnings = scores.warnings;
         (prediction.status, prediction.steps) = (scores.status, scores.steps);
+        prediction.observations = scores.observations;
         scores.sources
     } else {
         let answer = model.generate(prompt, &options.generate)?;
@@ -120,6 +121,7 @@ fn ask(
         (prediction.tokens, prediction.seconds) = (answer.tokens, answer.seconds);
         prediction.warnings = answer.warnings;
         (prediction.status, prediction.steps) = (answer.status, answer.steps);
+        prediction.observations = answer.observations;
         answer.sources
     };
     (prediction.passages, prediction.figures) = (sources.passages, sources.figures);

@@ -1,5 +1,5 @@
 use serde::{Deserialize, Serialize};
-use vlm_api::{Figure, Finish, Passage, Seconds, Status, Step, Tokens};
+use vlm_api::{Figure, Finish, Observation, Passage, Seconds, Status, Step, Tokens};
 
 /// What a model made of one sample: a line of `predictions.jsonl`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +26,9 @@ pub struct Prediction {
     /// The choices under each rotation, lettered as in the dataset.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rotations: Vec<Vec<char>>,
+    /// What was seen in the pictures.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub observations: Vec<Observation>,
     /// The passages that were found.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passages: Vec<Passage>,

@@ -11,7 +11,7 @@ use xshell::{Shell, cmd};
 
 use super::llama_cpp::Case;
 use super::process::{build, measure};
-use super::{Comparison, median, short};
+use super::{Comparison, detector, median, short};
 use crate::python;
 
 const PEER: &str = "transformers";
@@ -20,7 +20,7 @@ pub(super) const TOKENS: &str = "64";
 
 const PEERS: [&str; 2] = [PEER, "llama.cpp"];
 
-/// First token, decoding, memory and throughput, beside transformers and llama.cpp
+/// First token, decoding, memory, throughput and the detector, beside transformers and llama.cpp
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The peers to run
@@ -47,6 +47,9 @@ pub(super) struct Args {
     /// The runs of which the median is taken
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
+    /// Time the detector, and no language model
+    #[arg(long, conflicts_with = "video")]
+    only_detector: bool,
     /// Let transformers decode with torch.compile and a static cache, which takes minutes to warm up
     #[arg(long)]
     compile: bool,
@@ -68,6 +71,8 @@ pub(super) struct Tokens {
 #[derive(Deserialize)]
 pub(super) struct Seconds {
     pub(super) load: f64,
+    #[serde(default)]
+    pub(super) perceive: f64,
     pub(super) first_token: f64,
     decode: f64,
 }
@@ -104,11 +109,22 @@ impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
         let (roadvqa, mut comparisons) = (build(shell, "roadvqa")?, Vec::new());
         if self.peers.iter().any(|peer| peer == PEER) {
-            comparisons.extend(
-                self.beside_transformers(shell, &(roadvqa.clone(), python::with(shell, "torch")?))?,
-            );
+            let programs = (roadvqa.clone(), python::with(shell, "torch")?);
+            if self.video.is_none() {
+                comparisons.extend(detector::compare(
+                    shell,
+                    &programs,
+                    &self.file()?,
+                    &self.threads()?,
+                    self.runs,
+                )?);
+            }
+            if !self.only_detector {
+                comparisons.extend(self.beside_transformers(shell, &programs)?);
+            }
         }
-        if self.peers.iter().any(|peer| peer != PEER) && self.video.is_none() {
+        if self.peers.iter().any(|peer| peer != PEER) && self.video.is_none() && !self.only_detector
+        {
             comparisons.extend(self.beside_llama_cpp(shell, &roadvqa)?);
         }
         Ok(comparisons)
@@ -197,7 +213,7 @@ impl Args {
         for _ in 0..self.runs {
             let run = measure::<Run>(cmd!(
                 shell,
-                "{roadvqa} ask --json {flags...} --max-tokens {TOKENS} {medium} {file} {QUESTION}"
+                "{roadvqa} ask --bare --json {flags...} --max-tokens {TOKENS} {medium} {file} {QUESTION}"
             ))?;
             megabytes = run.megabytes.max(megabytes);
             ours.push(run.output);

@@ -45,7 +45,7 @@ impl Case<'_> {
         let ask = || {
             measure::<Run>(cmd!(
                 shell,
-                "{roadvqa} ask --json {flags...} --max-tokens {TOKENS} --image {image} {QUESTION}"
+                "{roadvqa} ask --bare --json {flags...} --max-tokens {TOKENS} --image {image} {QUESTION}"
             ))
         };
         let peer = |tokens: &str| {

@@ -1,5 +1,6 @@
 //! Benchmarks that run a peer in turn with us, and print the ratios.
 
+mod detector;
 mod inference;
 mod kernels;
 mod llama_cpp;

@@ -29,10 +29,14 @@ pub(super) fn is_choice_right((sample, reply): &(Value, Value)) -> bool {
     sample["answers"] == reply["choices"]
 }
 
-/// Whether the answer has each of the sample's facts, in one of its wordings.
+/// Whether the answer has each of the sample's facts, in one of its wordings. One after `^` must start it.
 pub(super) fn has_facts(sample: &Value, reply: &Value) -> bool {
     let answer = words(&reply["answer"]);
-    let has = |fact: &Value| items(fact).iter().any(|wording| answer.contains(&words(wording)));
+    let is_in = |wording: &Value| match wording.as_str().is_some_and(|text| text.starts_with('^')) {
+        true => answer.starts_with(&words(wording)),
+        false => answer.contains(&words(wording)),
+    };
+    let has = |fact: &Value| items(fact).iter().any(is_in);
     !items(&sample["facts"]).is_empty() && items(&sample["facts"]).iter().all(has)
 }
 
@@ -59,7 +63,7 @@ pub(super) fn has_evidence((sample, found): &(Value, Value)) -> bool {
     })
 }
 
-fn items(list: &Value) -> &[Value] {
+pub(super) fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
 }
 

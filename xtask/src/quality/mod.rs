@@ -2,6 +2,7 @@
 
 mod judge;
 mod runner;
+mod scenes;
 
 use std::path::PathBuf;
 
@@ -16,6 +17,7 @@ const FIXTURES: &str = "crates/roadvqa/tests/fixtures";
 /// Routing does not depend on the model, so one with random weights stands in.
 const QUICK_MODEL: [&str; 4] =
     ["--model", "crates/vlm-core/tests/fixtures/tiny-smolvlm", "--max-tokens=1", "--reranker=none"];
+const DASHCAM: &str = "bdd100k/test.jsonl";
 const NO_GRAPH: &str = "graph = { section = 0.0, references = 0.0, with_exceptions = 0 }";
 
 #[derive(clap::Args)]
@@ -48,6 +50,12 @@ enum Part {
     Topics,
     /// Questions about dashcam pictures, with documents and without
     Pictures,
+    /// Questions with options about people's labels of scenes, alone and with the detector
+    Scenes,
+    /// Open questions about scenes
+    Hazards,
+    /// Whether the documents' figure of a sign is found in a scene
+    Signs,
 }
 
 impl Args {
@@ -61,6 +69,9 @@ impl Args {
             Part::Recall => self.recall(&runner),
             Part::Topics => self.topics(&runner),
             Part::Pictures => self.pictures(&runner),
+            Part::Scenes => self.scenes(&runner),
+            Part::Hazards => self.hazards(&runner),
+            Part::Signs => self.signs(&runner),
         })
     }
 
@@ -133,7 +144,7 @@ impl Args {
     fn topics(&self, runner: &Runner) -> anyhow::Result<()> {
         // No example of the configuration is among these, so all are reported.
         let mut samples = runner.read(format!("{FIXTURES}/topics.jsonl"))?;
-        samples.extend(dashcam(runner)?.into_iter().map(|mut sample| {
+        samples.extend(runner.pictures(DASHCAM)?.into_iter().map(|mut sample| {
             sample["topic"] = json!("bdd100k");
             sample
         }));
@@ -162,7 +173,7 @@ impl Args {
         {
             let asked = runner.eval(
                 "pictures",
-                self.limited(dashcam(runner)?),
+                self.limited(runner.pictures(DASHCAM)?),
                 corpus,
                 &["--score-options"],
             )?;
@@ -180,13 +191,4 @@ fn print_open(name: &str, asked: &[(Value, Value)]) {
         .print("Right, of those covered", name);
     Share::of(with(false), |(_, reply)| judge::is_declined(reply))
         .print("Declined, of those not covered", name);
-}
-
-fn dashcam(runner: &Runner) -> anyhow::Result<Vec<Value>> {
-    let folder = runner.data.join("bdd100k");
-    let mut samples = runner.read(folder.join("test.jsonl"))?;
-    for sample in &mut samples {
-        sample["images"] = json!([folder.join(sample["images"][0].as_str().unwrap_or_default())]);
-    }
-    Ok(samples)
 }

@@ -25,6 +25,8 @@ impl Corpus {
             "manuals/uk-highway-code-traffic-signs.pdf",
         ],
     };
+    pub(super) const GERMANY: Self =
+        Self { name: "germany", paths: &["manuals/germany-stvo-english.pdf"] };
     pub(super) const TAIWAN: Self = Self { name: "taiwan", paths: &["bank-taiwan/docs"] };
 }
 
@@ -60,6 +62,18 @@ impl<'a> Runner<'a> {
 
     pub(super) fn read(&self, path: impl AsRef<Path>) -> anyhow::Result<Vec<Value>> {
         lines(&self.shell.read_file(path)?)
+    }
+
+    /// The samples of a file of the test data, with whole paths to their pictures.
+    pub(super) fn pictures(&self, name: &str) -> anyhow::Result<Vec<Value>> {
+        let path = self.data.join(name);
+        let mut samples = self.read(&path)?;
+        for sample in &mut samples {
+            let picture = sample["images"][0].as_str().or(sample["image"].as_str());
+            sample["images"] =
+                serde_json::json!([path.with_file_name("").join(picture.unwrap_or_default())]);
+        }
+        Ok(samples)
     }
 
     /// Each sample with its prediction.

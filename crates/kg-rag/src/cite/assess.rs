@@ -6,18 +6,19 @@
 use std::collections::BTreeSet;
 
 use unicode_segmentation::UnicodeSegmentation;
-use vlm_api::{Embedder, Error, Step, fill};
+use vlm_api::{Embedder, Error, Reader, Step, fill};
 
 use super::features::RuleFeatures;
 use super::{CiteOptions, cosine, parties, quantities};
-use crate::config::{Thresholds, Tokens};
+use crate::config::{Prompts, Thresholds, Tokens};
 use crate::words::{self, Term};
 use crate::{Found, Rule};
 
+const MAX_READ: usize = 5;
 const MAX_QUOTED: usize = 3;
 const MAX_QUOTED_WORDS: usize = 150;
 /// Features are clamped, so that an extreme one cannot outvote all the others.
-const MIN_RANK: f32 = -5.0;
+const MIN_RANK: f32 = -6.0;
 const MAX_READER_LOG_ODDS: f32 = 6.0;
 const MAX_QUESTION_WORDS: usize = 25;
 
@@ -34,19 +35,25 @@ impl Assessment {
         embedder: &dyn Embedder,
         options: &CiteOptions,
     ) -> Result<Self, Error> {
-        let weights = &options.search.config.weights;
-        let weights = match (&options.search.reranker, &options.reader) {
-            (Some(_), Some(_)) => &weights.with_reader,
-            (Some(_), None) => &weights.with_reranker,
-            (None, _) => &weights.with_embedder,
-        };
-        let features = features(question, found, embedder, options)?;
+        let all = &options.search.config.weights;
+        let mut weights =
+            if options.search.reranker.is_some() { &all.with_reranker } else { &all.with_embedder };
+        let mut rules: Vec<_> =
+            found.rules.iter().zip(features(question, found, embedder, options)?).collect();
+        if let (Some(reader), Some(_)) = (&options.reader, &options.search.reranker) {
+            // The reader is slow, so it gets only the likeliest few.
+            rules.sort_by(|a, b| b.1.weighed_by(weights).total_cmp(&a.1.weighed_by(weights)));
+            rules.truncate(MAX_READ);
+            read(question, &mut rules, reader.as_ref(), &options.search.config.prompts)?;
+            weights = &all.with_reader;
+        }
+        let (rules, features): (Vec<&Rule>, Vec<RuleFeatures>) = rules.into_iter().unzip();
         let logits: Vec<f32> =
             features.iter().map(|features| features.weighed_by(weights)).collect();
         let probabilities =
             vlm_api::OptionScores::from_logits(&[&logits[..], &[0.0]].concat()).probabilities;
 
-        let mut rules: Vec<_> = found.rules.iter().zip(probabilities).zip(features).collect();
+        let mut rules: Vec<_> = rules.into_iter().zip(probabilities).zip(features).collect();
         rules.sort_by(|((_, a), _), ((_, b), _)| b.total_cmp(a));
         let step = |((rule, probability), features): &((&Rule, f32), RuleFeatures)| {
             Step::new(
@@ -94,11 +101,11 @@ fn features(
     let statements: Vec<String> = rules.iter().map(Rule::statement).collect();
     let statements: Vec<&str> = statements.iter().map(String::as_str).collect();
     let vectors = embedder.embed(&[&[question], &statements[..]].concat())?;
-    let (mut relevance, mut reader) = (Vec::new(), Vec::new());
-    if let Some(reranker) = &options.search.reranker {
-        relevance = reranker.relevance(question, &statements)?;
-        reader = read(question, &statements, options)?;
-    }
+    let reranker = options.search.reranker.as_ref();
+    let relevance = reranker
+        .map(|reranker| reranker.relevance(question, &statements))
+        .transpose()?
+        .unwrap_or_default();
 
     let tokens = Tokens::new(question);
     let asked: BTreeSet<Term> = words::terms(question).into_iter().collect();
@@ -107,7 +114,6 @@ fn features(
     let of_question = RuleFeatures {
         bias: 1.0,
         question_length: (words::count(question).clamp(1, MAX_QUESTION_WORDS) as f32).ln(),
-        unknown_words: found.unknown_words.len() as f32 / asked.len().max(1) as f32,
         unknown_name: names.iter().any(|name| found.unknown_words.contains(name)).into(),
         asks_number: asks_number.into(),
         ..RuleFeatures::default()
@@ -118,16 +124,12 @@ fn features(
         let unweighed =
             asked.iter().filter(|term| has(term)).count() as f32 / asked.len().max(1) as f32;
         let is_referred_to = rules.iter().any(|other| other.refers_to.contains(&number));
-        let reader = reader.get(number).copied().unwrap_or_default();
         RuleFeatures {
             rank: rule.share.ln().max(MIN_RANK),
             relevance: relevance.get(number).copied().unwrap_or_default(),
             similarity: vectors.get(number + 1).map_or(0.0, |vector| cosine(&vectors[0], vector)),
             words: rule.coverage.unwrap_or(unweighed),
-            reader,
-            rule_length: (words::count(&rule.text).max(1) as f32).ln(),
             missing_name: names.iter().any(|name| !words::terms(name).iter().all(has)).into(),
-            reader_on_number: if asks_number { reader } else { 0.0 },
             lacks_number: (asks_number
                 && quantities::in_text(&rule.text, &config.words).is_empty())
             .into(),
@@ -139,20 +141,27 @@ fn features(
     Ok(rules.iter().enumerate().map(of_rule).collect())
 }
 
-/// For each rule, the reader's log-odds of answering from it and not refusing. Empty without a reader.
-fn read(question: &str, rules: &[&str], options: &CiteOptions) -> Result<Vec<f32>, Error> {
-    let Some(reader) = &options.reader else { return Ok(Vec::new()) };
-    let templates = &options.search.config.prompts;
-    let prompt =
-        |rule: &&str| fill(&templates.reader_question, &[("rule", rule), ("question", question)]);
-    let prompts: Vec<String> = rules.iter().map(prompt).collect();
+/// Gives each rule the reader's log-odds of answering from it and not refusing.
+fn read(
+    question: &str,
+    rules: &mut [(&Rule, RuleFeatures)],
+    reader: &dyn Reader,
+    templates: &Prompts,
+) -> Result<(), Error> {
+    let prompt = |rule: &Rule| {
+        fill(&templates.reader_question, &[("rule", &rule.statement()), ("question", question)])
+    };
+    let prompts: Vec<String> = rules.iter().map(|(rule, _)| prompt(rule)).collect();
     let prompts: Vec<&str> = prompts.iter().map(String::as_str).collect();
     let log_odds = |refusal: f32| {
         ((-refusal.exp_m1()).max(f32::MIN_POSITIVE).ln() - refusal)
             .clamp(-MAX_READER_LOG_ODDS, MAX_READER_LOG_ODDS)
     };
     let refusals = reader.log_likelihoods(&prompts, &[&templates.reader_refusal])?;
-    Ok(refusals.into_iter().flatten().map(log_odds).collect())
+    for ((_, features), refusal) in rules.iter_mut().zip(refusals.into_iter().flatten()) {
+        features.reader = log_odds(refusal);
+    }
+    Ok(())
 }
 
 /// The words that have a capital inside a sentence, in lower case. None if most words have one.

@@ -11,6 +11,7 @@ use super::features::OptionFeatures;
 use super::prompt::{self, Layout};
 use super::topic::Topic;
 use super::{CitedVlm, cosine};
+use crate::config::Tokens;
 use crate::words::{self, Term};
 use crate::{Found, Retriever, Rule};
 
@@ -138,11 +139,6 @@ impl<V: Vlm, E: Embedder, R: Retriever> CitedVlm<V, E, R> {
             ask(&prompt::best(rules, MANY_WORDS), &listed(&mut options.iter())),
             ask(&prompt::best(rules, FEW_WORDS), &listed(&mut options.iter().rev())),
             ask("", &listed(&mut options.iter())),
-            fill(
-                &config.prompts.reader_completion,
-                &[("rules", &prompt::best(rules, FEW_WORDS)), ("question", question)],
-            ),
-            "Question: What is the answer?\nAnswer:".into(),
         ];
         let read = reader.log_likelihoods(&prompts.each_ref().map(String::as_str), &options)?;
         let among_options = |prompt: usize| OptionScores::from_logits(&read[prompt]).probabilities;
@@ -158,16 +154,22 @@ impl<V: Vlm, E: Embedder, R: Retriever> CitedVlm<V, E, R> {
             examples.iter().map(|example| cosine(vector, example)).sum::<f32>()
                 / examples.len().max(1) as f32
         };
+        let rest = |option: &&str| {
+            config.words.no.removed_from(&config.words.yes.removed_from(&Tokens::new(option)))
+        };
+        let is_polar = options.iter().map(rest).all(|Tokens(rest)| rest.is_empty());
         for (number, features) in features.iter_mut().enumerate() {
-            let length = words::count(options[number]).max(1) as f32;
             features.model = features.model.max(MIN_LOGPROB);
             features.reader_many = many[number].ln().max(MIN_LOGPROB);
             features.reader_few = few[number].ln().max(MIN_LOGPROB);
             features.reader_alone = none[number].ln().max(MIN_LOGPROB);
-            features.reader_completion = (read[3][number] - read[4][number]) / (length + 1.0);
             features.care =
                 likeness(&vectors[number], careful) - likeness(&vectors[number], careless);
-            features.length = length.ln();
+            // The words "true" and "false" mean nothing by themselves, and a small model favours one whatever it is asked.
+            if is_polar {
+                let OptionFeatures { reader_many, reader_few, .. } = *features;
+                *features = OptionFeatures { reader_many, reader_few, ..OptionFeatures::default() };
+            }
         }
         Ok(())
     }

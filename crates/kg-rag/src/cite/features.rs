@@ -42,18 +42,12 @@ features!(RuleFeatures {
     reader,
     /// The logarithm of the question's length in words. A reranker scores a long question lower.
     question_length,
-    /// The logarithm of the rule's.
-    rule_length,
-    /// The share of the question's words that no document has.
-    unknown_words,
     /// 1 if the question has a name, such as a country's, that the rule lacks.
     missing_name,
     /// 1 if no document has that name either.
     unknown_name,
     /// 1 if the question asks for a number.
     asks_number,
-    /// `reader`, where it does.
-    reader_on_number,
     /// 1 if it does and the rule has none.
     lacks_number,
     /// 1 if the rule is addressed to someone whom the question is not about.
@@ -75,10 +69,6 @@ features!(OptionFeatures {
     reader_few,
     /// The same given none.
     reader_alone,
-    /// The same with no options shown, less that with no question either, for each word.
-    reader_completion,
     /// How much more it resembles the examples of careful conduct than those of careless.
     care,
-    /// The logarithm of its length in words.
-    length,
 });

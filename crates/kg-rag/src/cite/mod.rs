@@ -12,8 +12,9 @@ mod quantities;
 mod topic;
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use phrasebook::{Classifier, cosine};
 use unicode_segmentation::UnicodeSegmentation;
 use vlm_api::{
     Answer, Embedder, Finish, GenerateOptions, OnText, OptionScores, Prompt, Reader, Step, Vlm,
@@ -21,9 +22,9 @@ use vlm_api::{
 
 pub(crate) use features::{OptionFeatures, RuleFeatures};
 
-use crate::{Error, Index, IndexRetriever, Retriever, SearchOptions};
+use crate::{Error, Index, IndexRetriever, Retriever, SearchOptions, SignMatcher};
 use evidence::Evidence;
-use topic::{Classifier, Topic};
+use topic::Topic;
 
 /// How a [`CitedVlm`] finds evidence and answers.
 #[derive(Clone, Debug)]
@@ -80,8 +81,7 @@ pub struct CitedVlm<V, E, R = IndexRetriever<Arc<E>>> {
     embedder: Arc<E>,
     retriever: R,
     options: CiteOptions,
-    /// Fitted when the first picture comes.
-    classifier: OnceLock<Classifier>,
+    topics: Classifier<Topic>,
     name: String,
 }
 
@@ -91,6 +91,11 @@ impl<V: Vlm, E: Embedder> CitedVlm<V, E> {
         let embedder = Arc::new(embedder);
         let retriever = IndexRetriever::new(index, embedder.clone())?;
         Ok(Self::assemble(model, embedder, retriever, options))
+    }
+
+    /// Finds the documents' figures in a picture.
+    pub fn signs(&self) -> SignMatcher {
+        SignMatcher::new(self.retriever.index.clone())
     }
 }
 
@@ -109,7 +114,8 @@ impl<V: Vlm, E: Embedder, R: Retriever> CitedVlm<V, E, R> {
             if options.bare { "bare" } else { "checked" },
             &config.digest()[..8],
         );
-        Self { model, embedder, retriever, options, classifier: OnceLock::new(), name }
+        let topics = Topic::classifier(&config.topics);
+        Self { model, embedder, retriever, options, topics, name }
     }
 
     /// Whether the model is large enough to be trusted with rewording a rule.
@@ -125,15 +131,7 @@ impl<V: Vlm, E: Embedder, R: Retriever> CitedVlm<V, E, R> {
         if self.options.bare {
             return Ok(Topic::Both);
         }
-        // Fitting outside the cell's lock lets a thread of rayon's pool ask meanwhile, at the cost of fitting twice.
-        let classifier = match self.classifier.get() {
-            Some(classifier) => classifier,
-            None => {
-                let fitted = Classifier::fit(&self.options.search.config.topics, &self.embedder)?;
-                self.classifier.get_or_init(|| fitted)
-            }
-        };
-        classifier.classify(&prompt.question(), &self.embedder)
+        Ok(self.topics.classify(&prompt.question(), &self.embedder)?.unwrap_or(Topic::Both))
     }
 
     fn evidence(&self, prompt: &Prompt, topic: Topic) -> Result<Evidence<'_>, vlm_api::Error> {
@@ -254,8 +252,4 @@ impl<V: Vlm, E: Embedder, R: Retriever> Vlm for CitedVlm<V, E, R> {
             topic => self.score(prompt, topic),
         }
     }
-}
-
-fn cosine(a: &[f32], b: &[f32]) -> f32 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
 }

@@ -4,6 +4,9 @@ use vlm_api::{Image, Part, Prompt, fill};
 
 use crate::{Found, Rule, SearchOptions, words};
 
+/// A weaker rule than this many is noise, even if it fits.
+const MAX_BEST: usize = 6;
+
 /// How the evidence is laid out.
 #[derive(Clone, Copy)]
 pub(super) enum Layout {
@@ -18,7 +21,7 @@ pub(super) enum Layout {
 /// The best rule and those others that fit `limit` words with it, a line each.
 pub(super) fn best(rules: &[Rule], limit: usize) -> String {
     let (mut lines, mut total) = (Vec::new(), 0);
-    for rule in rules {
+    for rule in rules.iter().take(MAX_BEST) {
         let length = words::count(&rule.text);
         if lines.is_empty() || total + length <= limit {
             total += length;

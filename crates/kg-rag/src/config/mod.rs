@@ -1,19 +1,13 @@
 //! The prompts, thresholds and words of a language that searching and answering use.
 
-mod phrases;
-
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
 
+use phrasebook::{Classifier, settings};
+pub(crate) use phrasebook::{Phrases, Tokens};
 use serde::Deserialize;
 
-pub(crate) use phrases::{Phrases, Tokens};
-
 use crate::Error;
-
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 static DEFAULT: LazyLock<Arc<Config>> =
     LazyLock::new(|| Arc::new(Config::parse("").expect("the built-in configuration is valid")));
@@ -66,7 +60,6 @@ pub(crate) struct Prompts {
     pub reader_question: String,
     pub reader_refusal: String,
     pub reader_choice: String,
-    pub reader_completion: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -85,7 +78,6 @@ pub(crate) struct Search {
 pub(crate) struct Graph {
     pub section: f32,
     pub references: f32,
-    pub entities: f32,
     pub with_exceptions: usize,
 }
 
@@ -154,14 +146,8 @@ impl Config {
     /// Reads a TOML file like [`BUILT_IN`](Self::BUILT_IN). A key that it leaves out keeps its built-in value.
     pub fn read(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        let refuse = |cause: String| Error::Config { path: path.to_owned(), cause };
-        let text = File::open(path)
-            .and_then(|file| io::read_to_string(file.take(MAX_FILE_BYTES + 1)))
-            .map_err(|error| refuse(error.to_string()))?;
-        if text.len() as u64 > MAX_FILE_BYTES {
-            return Err(refuse("it is over 1 MiB".into()));
-        }
-        Self::parse(&text).map_err(refuse)
+        let config = settings::read(path).and_then(|text| Self::parse(&text));
+        config.map_err(|cause| Error::Config { path: path.to_owned(), cause })
     }
 
     pub(crate) fn built_in() -> Arc<Self> {
@@ -173,13 +159,10 @@ impl Config {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        const MAX_EXAMPLES: usize = 2000;
-        let mut table: toml::Table = Self::BUILT_IN.parse().expect("the built-in text is TOML");
-        merge(&mut table, text.parse().map_err(|error: toml::de::Error| error.to_string())?);
-        table.iter().try_for_each(|(key, value)| check_numbers(key, value))?;
-        let digest = blake3::hash(table.to_string().as_bytes()).to_string();
-        let config: Self =
-            table.try_into().map_err(|error| error.to_string().trim().replace('\n', " "))?;
+        const MAX_EXAMPLES: usize = Classifier::<()>::MAX_EXAMPLES;
+        // That table is road-scene's, so that one file can hold all the settings.
+        let (config, digest): (Self, _) =
+            settings::overlay(Self::BUILT_IN, text, |table| table != "scene")?;
 
         let Topics { picture, rules, both } = &config.topics;
         if picture.len() + rules.len() + both.len() > MAX_EXAMPLES {
@@ -201,27 +184,5 @@ impl Config {
 impl Default for Config {
     fn default() -> Self {
         Self::clone(&DEFAULT)
-    }
-}
-
-/// Refuses the numbers that would make a probability NaN.
-fn check_numbers(key: &str, value: &toml::Value) -> Result<(), String> {
-    match value {
-        toml::Value::Table(table) => table
-            .iter()
-            .try_for_each(|(inner, value)| check_numbers(&format!("{key}.{inner}"), value)),
-        toml::Value::Float(number) if !(-1e6..=1e6).contains(number) => {
-            Err(format!("`{key}` is not between -1e6 and 1e6"))
-        }
-        _ => Ok(()),
-    }
-}
-
-fn merge(table: &mut toml::Table, given: toml::Table) {
-    for (key, value) in given {
-        match (table.get_mut(&key), value) {
-            (Some(toml::Value::Table(inner)), toml::Value::Table(given)) => merge(inner, given),
-            (_, value) => drop(table.insert(key, value)),
-        }
     }
 }

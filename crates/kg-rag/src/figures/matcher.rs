@@ -4,12 +4,13 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rayon::prelude::*;
-use vlm_api::Image;
+use vlm_api::{BoundingBox, Image};
 
 use super::coarse::{self, Coarse, Placing};
 use super::pattern::{self, Pattern};
 use super::photo::Photo;
 use super::template::Template;
+use super::warp::Warp;
 
 const SIDES: [u32; 3] = [coarse::SIDE as u32, pattern::SIDE / 2, pattern::SIDE];
 /// For each resolution: how many placings it aligns, how many of them for one pattern, and in how
@@ -22,17 +23,28 @@ const SHARED_PLACINGS: usize = 2;
 const SAME_SHAPE: f32 = 0.1;
 
 /// Below this likeness a figure is not in the photograph.
-const MIN_LIKENESS: f32 = 0.57;
+const MIN_LIKENESS: f32 = 0.55;
 /// A sign of fewer pixels a side shows less that could differ, and must fit better by up to this much.
 const CLEAR_SIDE: f32 = 96.0;
 const SMALLNESS_COST: f32 = 0.08;
 /// A wide scene offers more that could fit by chance, so a small part of one must fit better too.
 const CLUTTER_COST: f32 = 0.12;
+/// In the end it costs a coloured sign this much, and any other figure more, since much in a street looks like those.
+const SIGN_COST: f32 = 0.07;
+const OTHER_FIGURE_COST: f32 = 0.18;
 const MAX_MATCHES: usize = 5;
 const REMEMBERED_PHOTOS: usize = 16;
 
-/// Figures by their numbers, with their likenesses, best first.
-type Matches = Vec<(usize, f32)>;
+/// A figure, by its number, that a photograph shows.
+#[derive(Clone, Copy)]
+pub(crate) struct Match {
+    pub figure: usize,
+    pub likeness: f32,
+    pub bounds: BoundingBox,
+}
+
+/// Best first.
+type Matches = Vec<Match>;
 
 #[derive(Default)]
 pub(crate) struct Matcher {
@@ -71,10 +83,9 @@ impl Matcher {
 
     /// A correlation, less what a plain pattern or a small window could reach by chance.
     fn merit(&self, photo: &Photo, Placing { pattern, warp, correlation }: Placing) -> f32 {
-        let filling = 0.5 * photo.size()[0].max(photo.size()[1]);
-        let short_of = |side: f32| (1.0 - warp.side() / side).max(0.0);
-        let chance =
-            SMALLNESS_COST * short_of(CLEAR_SIDE.min(filling)) + CLUTTER_COST * short_of(filling);
+        let clear_side = CLEAR_SIDE.min(0.5 * photo.size()[0].max(photo.size()[1]));
+        let chance = SMALLNESS_COST * (1.0 - warp.side() / clear_side).max(0.0)
+            + CLUTTER_COST * clutter(photo, &warp);
         1.0 - (1.0 - correlation) * self.prepared().plainness[pattern] - chance
     }
 
@@ -102,16 +113,24 @@ impl Matcher {
         let judge = |placing: Placing| {
             let template = Template::new(&self.patterns[placing.pattern], SIDES[2]);
             let (warp, _) = template.align(photo, placing.warp, STEPS[2]);
-            let correlation = template.likeness(photo, &warp);
-            (
-                self.figures[placing.pattern],
-                self.merit(photo, Placing { warp, correlation, ..placing }),
-            )
+            let misfit = (1.0 - template.likeness(photo, &warp))
+                * self.prepared().plainness[placing.pattern];
+            let standing_out =
+                template.colourfulness * f32::from(self.patterns[placing.pattern].is_like_a_sign());
+            let chance = SIGN_COST + (1.0 - standing_out) * OTHER_FIGURE_COST;
+            Match {
+                figure: self.figures[placing.pattern],
+                likeness: 1.0 - misfit - chance * clutter(photo, &warp),
+                bounds: warp
+                    .bounds(self.patterns[placing.pattern].extent())
+                    .map(|edge| edge * photo.scale)
+                    .into(),
+            }
         };
         let mut matches: Matches =
             self.best(photo, placings, 2).into_par_iter().map(judge).collect();
-        matches.retain(|&(_, likeness)| likeness >= MIN_LIKENESS);
-        matches.sort_by(|a, b| b.1.total_cmp(&a.1));
+        matches.retain(|found| found.likeness >= MIN_LIKENESS);
+        matches.sort_by(|a, b| b.likeness.total_cmp(&a.likeness));
         matches.truncate(MAX_MATCHES);
         matches
     }
@@ -170,4 +189,9 @@ impl Matcher {
             .take(CANDIDATES[level])
             .collect()
     }
+}
+
+/// From 0 for a placing that fills half the photograph, to 1 for a speck in it.
+fn clutter(photo: &Photo, warp: &Warp) -> f32 {
+    (1.0 - 2.0 * warp.side() / photo.size()[0].max(photo.size()[1])).max(0.0)
 }

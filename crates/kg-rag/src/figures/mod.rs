@@ -5,6 +5,7 @@
 //! Signs that differ by one stroke are told apart, which one vector for each picture cannot do.
 
 mod coarse;
+mod colour;
 mod matcher;
 mod pattern;
 mod photo;
@@ -16,7 +17,7 @@ use image::codecs::png::PngEncoder;
 use image::{DynamicImage, GrayImage, Luma, RgbImage};
 use vlm_api::{Image, ImageError};
 
-pub(crate) use matcher::Matcher;
+pub(crate) use matcher::{Match, Matcher};
 pub(crate) use pattern::Pattern;
 
 /// The longer side of a figure as the index keeps it, which is one tile of a model.

@@ -52,6 +52,14 @@ impl Pattern {
         (clear as f32 > MIN_PAPER_SHARE * self.0.pixels().len() as f32).then_some(Self(printed))
     }
 
+    /// Whether it is about as wide as high, and has no paper at its corners.
+    pub(super) fn is_like_a_sign(&self) -> bool {
+        let is_paper =
+            |corner: (u32, u32)| self.0[corner].0.iter().all(|&channel| channel >= PAPER);
+        let has_paper = is_paper((1, 1)) && is_paper((self.0.width() - 4, 3));
+        !has_paper && self.extent().iter().all(|&side| side > 0.6)
+    }
+
     /// How much more a misfit counts against it, from 1 up. Stripes in one direction fit any kerb.
     pub(super) fn plainness(&self) -> f32 {
         let square = self.square(SIDE / 2);
@@ -81,7 +89,7 @@ impl Pattern {
     }
 
     /// In the middle of a square of this many pixels, with channels from 0 to 1 and colours
-    /// [muted](super::photo::muted).
+    /// [muted](super::colour::muted).
     pub(super) fn square(&self, side: u32) -> Rgba32FImage {
         let mut square = RgbaImage::new(SIDE, SIDE);
         let (left, top) = ((SIDE - self.0.width()) / 2, (SIDE - self.0.height()) / 2);
@@ -94,7 +102,7 @@ impl Pattern {
                 |channel: usize| pixels.clone().map(|pixel| f32::from(pixel[channel])).sum::<f32>();
             let [red, green, blue, opacity] =
                 [0, 1, 2, 3].map(|channel| sum(channel) / (255 * block * block) as f32);
-            let [red, green, blue] = super::photo::muted([red, green, blue]);
+            let [red, green, blue] = super::colour::muted([red, green, blue]);
             Rgba([red, green, blue, opacity])
         })
     }

@@ -3,25 +3,29 @@
 use ndarray::Array2;
 use vlm_api::Image;
 
-const MAX_SIDE: u32 = 2048;
-const SATURATION: f32 = 0.7;
+use super::colour::{Colour, mix, muted};
 
-pub(super) type Colour = [f32; 3];
+const MAX_SIDE: u32 = 2048;
+/// Lifts the shade, where many signs stand.
+const GAMMA: f32 = 0.6;
 
 pub(super) struct Photo {
     /// Each is half the size of the one before.
     levels: Vec<Array2<Colour>>,
+    /// How many of the picture's own pixels one of the first level spans.
+    pub scale: f32,
 }
 
 impl Photo {
     pub(super) fn new(image: &Image) -> Self {
         let pixels = super::shrunk(super::pixels(image), MAX_SIDE);
         let shape = (pixels.height() as usize, pixels.width() as usize);
+        let levels: [f32; 256] = std::array::from_fn(|level| (level as f32 / 255.0).powf(GAMMA));
         let colour = |(y, x)| {
-            muted(pixels[(x as u32, y as u32)].0.map(|channel| f32::from(channel) / 255.0))
+            muted(pixels[(x as u32, y as u32)].0.map(|channel| levels[usize::from(channel)]))
         };
         let levels = std::iter::successors(Some(Array2::from_shape_fn(shape, colour)), halve);
-        Self { levels: levels.collect() }
+        Self { levels: levels.collect(), scale: image.width() as f32 / pixels.width() as f32 }
     }
 
     pub(super) fn size(&self) -> [f32; 2] {
@@ -43,15 +47,6 @@ impl Photo {
             mix(row(top), row(bottom), down)
         }
     }
-}
-
-/// Cameras and weather dull a sign's colours, so hue counts for less than brightness.
-pub(super) fn muted(colour: Colour) -> Colour {
-    mix([colour.iter().sum::<f32>() / 3.0; 3], colour, SATURATION)
-}
-
-fn mix(from: Colour, to: Colour, share: f32) -> Colour {
-    std::array::from_fn(|channel| from[channel] + share * (to[channel] - from[channel]))
 }
 
 fn halve(pixels: &Array2<Colour>) -> Option<Array2<Colour>> {

@@ -5,8 +5,9 @@
 
 use ndarray::{Array1, Array2, Axis};
 
+use super::colour::{CHROMA_NOISE, Colour, NOISE, colourfulness, correlation, opponents};
 use super::pattern::Pattern;
-use super::photo::{Colour, Photo};
+use super::photo::Photo;
 use super::warp::{self, PARAMETERS, Warp};
 
 /// A pixel that is less opaque is partly the sign's surroundings.
@@ -15,16 +16,20 @@ const MIN_OPACITY: f32 = 0.75;
 const DAMPING: f32 = 0.01;
 /// A step this small, as a share of a pixel of the template, ends the alignment.
 const SETTLED: f32 = 0.03;
-/// The variance of a camera's noise, below which a surface is flat.
-pub(super) const NOISE: f32 = 1e-4;
 /// The share of the template that must lie inside the photograph.
 const MIN_VISIBLE: f32 = 0.9;
+/// What the edges, the chroma and the symbol each count for in a likeness.
+const WEIGHTS: [f32; 3] = [0.5, 0.3, 0.2];
+/// The symbol lies in the middle quarter of a sign's area. With less than this share of the variance, there is none.
+const MIN_SYMBOL: f32 = 0.01;
 
 pub(super) struct Template {
     side: f32,
     points: Vec<[f32; 2]>,
     /// Three for each point, centred and of length 1.
     colours: Array1<f32>,
+    /// From 0 for black and white to 1.
+    pub colourfulness: f32,
     /// Pairs of points on either side of a third.
     edges: Vec<[usize; 2]>,
     /// How the colours change with each parameter of the warp.
@@ -77,7 +82,16 @@ impl Template {
                 product(row, column) + if row == column { damping } else { 0.0 }
             })
         });
-        Self { side: side as f32, points, colours, edges, descent, hessian }
+        let chroma = turned(&colours).map(|[_, a, b]| a * a + b * b).sum();
+        Self {
+            side: side as f32,
+            points,
+            colours,
+            colourfulness: colourfulness(chroma),
+            edges,
+            descent,
+            hessian,
+        }
     }
 
     /// Improves a warp, and gives the correlation of colours under it.
@@ -103,7 +117,7 @@ impl Template {
         best
     }
 
-    /// From −1 to 1. Colours agree between any two signs of one shape, and edges tell them apart.
+    /// From −1 to 1. Chroma tells a sign from clutter, and its edges and its symbol tell it from others of its design.
     pub(super) fn likeness(&self, photo: &Photo, warp: &Warp) -> f32 {
         let [width, height] = photo.size();
         let is_visible = |[x, y]: &[f32; 2]| (0.0..width).contains(x) && (0.0..height).contains(y);
@@ -112,26 +126,55 @@ impl Template {
             return -1.0;
         }
         let seen = self.sample(photo, warp);
-        let edges = |colours: &Array1<f32>| -> Array1<f32> {
-            let steps = |&[from, to]: &[usize; 2]| {
-                [0, 1, 2].map(|channel| colours[3 * to + channel] - colours[3 * from + channel])
-            };
-            self.edges.iter().flat_map(steps).collect()
+        let brightness: Vec<(f32, f32)> =
+            turned(&self.colours).zip(turned(&seen)).map(|(a, b)| (a[0], b[0])).collect();
+        let step = |&[from, to]: &[usize; 2]| {
+            (brightness[to].0 - brightness[from].0, brightness[to].1 - brightness[from].1)
         };
-        let (drawn, found) = (edges(&self.colours), edges(&seen));
-        let lengths = drawn.dot(&drawn) * (found.dot(&found) + NOISE * found.len() as f32);
-        self.correlation(&seen).midpoint(drawn.dot(&found) / lengths.sqrt().max(f32::EPSILON))
+        let edges = correlation(self.edges.iter().map(step), NOISE / 3.0);
+        let chroma = edges + self.colourfulness * (self.chroma(&seen) - edges);
+        let parts = [edges, chroma, self.symbol(&brightness).unwrap_or(edges)];
+        parts.iter().zip(WEIGHTS).map(|(part, weight)| part * weight).sum()
+    }
+
+    /// The correlation of the drawn and the seen brightness in the middle, if anything is drawn there.
+    fn symbol(&self, brightness: &[(f32, f32)]) -> Option<f32> {
+        let count = self.points.len() as f32;
+        let middle = self.points.iter().map(|[_, y]| y).sum::<f32>() / count;
+        let radius = (count / std::f32::consts::PI).sqrt() / self.side;
+        let inside =
+            self.points.iter().zip(brightness).filter(|([x, y], _)| x.hypot(y - middle) < radius);
+        let inside: Vec<(f32, f32)> = inside.map(|(_, &pair)| pair).collect();
+        let (drawn, seen) =
+            inside.iter().fold((0.0, 0.0), |sums, pair| (sums.0 + pair.0, sums.1 + pair.1));
+        let centred = inside.iter().map(|pair| {
+            (pair.0 - drawn / inside.len() as f32, pair.1 - seen / inside.len() as f32)
+        });
+        let variance: f32 = centred.clone().map(|(drawn, _)| drawn * drawn).sum();
+        (variance > MIN_SYMBOL).then(|| correlation(centred, NOISE / 3.0))
+    }
+
+    fn chroma(&self, seen: &Array1<f32>) -> f32 {
+        let pairs =
+            turned(&self.colours).zip(turned(seen)).flat_map(|(a, b)| [(a[1], b[1]), (a[2], b[2])]);
+        correlation(pairs, CHROMA_NOISE / 2.0)
     }
 
     fn correlation(&self, seen: &Array1<f32>) -> f32 {
-        seen.dot(&self.colours)
-            / (seen.dot(seen) + NOISE * seen.len() as f32).sqrt().max(f32::EPSILON)
+        let brightness =
+            correlation(turned(&self.colours).zip(turned(seen)).map(|(a, b)| (a[0], b[0])), NOISE);
+        brightness + 0.5 * self.colourfulness * (self.chroma(seen) - brightness)
     }
 
     fn sample(&self, photo: &Photo, warp: &Warp) -> Array1<f32> {
         let sample = photo.sampler(warp.side() / self.side);
         centred(self.points.iter().map(|&point| sample(warp.apply(point))).collect())
     }
+}
+
+/// Colours as brightness and chroma.
+fn turned(colours: &Array1<f32>) -> impl Iterator<Item = Colour> {
+    colours.as_slice().unwrap_or_default().as_chunks().0.iter().copied().map(opponents)
 }
 
 fn centred(colours: Vec<Colour>) -> Array1<f32> {

@@ -22,6 +22,15 @@ impl Warp {
         [x / depth, y / depth]
     }
 
+    /// The box, as `[x0, y0, x1, y1]`, around a pattern of this width and height in the middle of the template.
+    pub(super) fn bounds(&self, [u, v]: [f32; 2]) -> [f32; 4] {
+        let corners = [[-u, -v], [u, -v], [-u, v], [u, v]].map(|corner| self.apply(corner));
+        let grow = |[x0, y0, x1, y1]: [f32; 4], [x, y]: [f32; 2]| {
+            [x0.min(x), y0.min(y), x1.max(x), y1.max(y)]
+        };
+        corners.into_iter().fold([f32::MAX, f32::MAX, f32::MIN, f32::MIN], grow)
+    }
+
     /// How a point moves, across and down, with each parameter of a warp near the identity.
     pub(super) fn derivatives([u, v]: [f32; 2]) -> [[f32; 2]; PARAMETERS] {
         [

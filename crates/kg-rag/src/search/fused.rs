@@ -21,8 +21,6 @@ const SIGN_TEMPERATURE: f32 = 0.02;
 const SEEDS: usize = 40;
 /// About how many it reaches in a large corpus.
 const REACHED: usize = 4096;
-/// An entity in more passages than this gives each too little to matter.
-const HUB_FREQUENCY: usize = 200;
 
 /// A passage with less than this share of the best one's weight is not worth citing.
 const MIN_SHARE: f32 = 0.01;
@@ -79,10 +77,8 @@ pub(super) fn rank(
     best_of(weights.into_iter().map(value), count)
 }
 
-pub(super) fn worth_citing(mut ranked: Vec<(usize, f32)>) -> Vec<(usize, f32)> {
-    let floor = ranked.first().map_or(0.0, |&(_, best)| MIN_SHARE * best);
-    ranked.retain(|&(_, value)| value >= floor);
-    ranked
+pub(super) fn worth_citing(ranked: &[(usize, f32)]) -> &[(usize, f32)] {
+    &ranked[..ranked.partition_point(|&(_, value)| value >= MIN_SHARE * ranked[0].1)]
 }
 
 /// One score for each passage, on the scale of a cosine.
@@ -137,17 +133,6 @@ fn walk(corpus: &Corpus, scores: &[f32], weights: &mut Weights, config: &Config)
                 config.graph.references * weight / cited.len() as f32,
                 &mut corpus.chunks[chunk].passages.clone(),
             );
-        }
-
-        let entities: Vec<usize> = graph.entities_in(seed).collect();
-        for &entity in &entities {
-            let frequency = graph.frequency(entity);
-            if (2..=HUB_FREQUENCY).contains(&frequency) {
-                pass_on(
-                    config.graph.entities * weight / entities.len() as f32,
-                    &mut graph.passages_with(entity),
-                );
-            }
         }
     }
 }

@@ -110,7 +110,12 @@ impl Default for SearchOptions {
 /// The figures that the pictures show, best first, with their likenesses.
 pub(crate) fn recognise(corpus: &Corpus, images: &[Image], mode: Mode) -> Vec<(usize, f32)> {
     let images = images.iter().filter(|_| matches!(mode, Mode::Graph | Mode::Paper));
-    let mut signs = best_of(images.flat_map(|image| corpus.matcher.find(image)), usize::MAX);
+    let mut signs = best_of(
+        images
+            .flat_map(|image| corpus.matcher.find(image))
+            .map(|found| (found.figure, found.likeness)),
+        usize::MAX,
+    );
     let mut seen = FxHashSet::default();
     signs.retain(|&(figure, _)| seen.insert(figure));
     signs
@@ -151,7 +156,7 @@ pub(crate) fn search(
                     options.config.search.reranker,
                 )?;
             }
-            fused::worth_citing(ranked)
+            ranked
         }
         Mode::Paper => {
             let captions =
@@ -173,7 +178,8 @@ pub(crate) fn search(
         scores,
         budget: options.budget,
     };
-    for (place, &(passage, score)) in ranked.iter().enumerate() {
+    let cited = if options.mode == Mode::Graph { fused::worth_citing(&ranked) } else { &ranked };
+    for (place, &(passage, score)) in cited.iter().enumerate() {
         selection.fill([(passage, score)]);
         if options.mode == Mode::Graph
             && place < options.config.graph.with_exceptions

@@ -9,7 +9,7 @@ use crate::config::{Tokens, Words};
 use crate::store::Fault;
 use crate::words::{self, Term};
 
-pub(super) const MAX_RULES: usize = 6;
+pub(super) const MAX_RULES: usize = 16;
 /// How many words a rule may grow to with its neighbours, then with the items of its list, and then
 /// with its exceptions.
 const WORDS_WITH_NEIGHBOURS: usize = 70;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::ProgressBar;
 use kg_rag::{AddOptions, CiteOptions, Config, Extractor, Index, Mode, SearchOptions};
-use roadvqa::{Assistant, Documents, Event};
+use roadvqa::{Assistant, AssistantBuilder, Documents, Event, SceneConfig};
 use vlm_api::Vlm;
 use vlm_core::{LocalEmbedder, LocalReader, LocalReranker};
 
@@ -37,10 +37,10 @@ pub(crate) struct DocumentFlags {
     /// Prompts, thresholds and words of a language, in place of those that `roadvqa config` prints
     #[arg(long, value_name = "FILE.toml")]
     config: Option<PathBuf>,
-    /// Give the model's own reply to the evidence, unchecked, as in SafeDriveRAG
+    /// Give the model's own reply, with no detector and no check; with documents, as in SafeDriveRAG
     #[arg(long)]
     pub(crate) bare: bool,
-    /// Show each step: the topic, the rules weighed, the prompt and the check's verdicts
+    /// Show each step: the observations, the topic, the rules weighed, the prompt and the check's verdicts
     #[arg(long)]
     explain: bool,
     /// End a model's reply to the evidence after this many sentences [default: no limit]
@@ -145,11 +145,15 @@ impl DocumentFlags {
         .map(|(name, value)| (name.to_owned(), value))
     }
 
-    /// The assistant around the model that `load` gives.
+    /// The assistant around the model that `load` gives. `builder` has what other flags say of it.
     pub(crate) fn assistant(
         &self,
+        mut builder: AssistantBuilder,
         load: impl FnOnce() -> anyhow::Result<Box<dyn Vlm>>,
     ) -> anyhow::Result<Assistant> {
+        if let Some(path) = &self.config {
+            builder = builder.scene(SceneConfig::read(path)?);
+        }
         let mut options = CiteOptions::default();
         options.search = self.search_options()?;
         options.figures = self.figures;
@@ -157,7 +161,7 @@ impl DocumentFlags {
         options.bare = self.bare;
         options.explain = self.explain;
         options.max_sentences = self.sentences.map_or(options.max_sentences, usize::from);
-        Assistant::builder().documents(self.documents()).options(options).build_with(load)
+        builder.documents(self.documents()).options(options).build_with(load)
     }
 
     /// The index, for which no embedder is loaded unless `--docs` needs it.

@@ -79,7 +79,12 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Merge(args) => args.run(),
         Command::Generate(args) => args.run(),
         Command::Annotate(args) => args.run(),
-        Command::Config => Ok(io::stdout().write_all(roadvqa::Config::BUILT_IN.as_bytes())?),
+        Command::Config => Ok(write!(
+            io::stdout(),
+            "{}{}",
+            roadvqa::Config::BUILT_IN,
+            roadvqa::SceneConfig::BUILT_IN
+        )?),
         Command::Completions { shell } => {
             // Written straight to a closed pipe, the generator would panic.
             let mut script = Vec::new();

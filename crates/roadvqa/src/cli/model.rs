@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::ValueEnum;
+use roadvqa::{Assistant, AssistantBuilder};
 use vlm_api::{GenerateOptions, Vlm};
 use vlm_core::{Adapter, LoadOptions, LocalVlm};
 use vlm_openai::{ApiKey, Server, ServerOptions};
@@ -179,6 +180,11 @@ impl ModelFlags {
         };
         let settings = [("precision", precision), ("detail", format!("{:?}", self.local.detail))];
         Ok((model, settings.map(|(name, value)| (name.into(), value.to_lowercase())).into()))
+    }
+
+    /// An assistant's start, with a detector that is loaded at the model's precision.
+    pub(crate) fn builder(&self, detector: &str) -> anyhow::Result<AssistantBuilder> {
+        Ok(Assistant::builder().detector(detector).load_options(self.local.resolve()?.1))
     }
 
     /// The local model, for what a server cannot do.

@@ -9,7 +9,12 @@ use crate::*;
 
 /// An answer about the rules does not use a model this small, so one with random weights stands in for the default.
 static ASSISTANT: LazyLock<Assistant> = LazyLock::new(|| {
-    Assistant::builder().model(TINY_VLM).docs(test_data("highway-code/docs")).build().unwrap()
+    Assistant::builder()
+        .model(TINY_VLM)
+        .detector("none")
+        .docs(test_data("highway-code/docs"))
+        .build()
+        .unwrap()
 });
 
 fn ask(question: &str) -> Answer {

@@ -17,7 +17,7 @@ fn folder_with_pictures() -> TempDir {
 
 fn ask(folder: &TempDir, arguments: &[&str]) -> Command {
     let mut command = roadvqa(folder.path(), &["ask", "--model", TINY_VLM, "--max-tokens", "12"]);
-    command.args(arguments);
+    command.arg("--detector=none").args(arguments);
     command
 }
 
@@ -30,7 +30,7 @@ fn the_streamed_answer_is_the_json_answer() {
         report["answer"]
     );
     assert_eq!(report["tokens"]["generated"], 12);
-    for key in ["choices", "passages", "figures"] {
+    for key in ["choices", "passages", "figures", "observations"] {
         assert_eq!(report[key], serde_json::json!([]));
     }
     for key in ["load", "retrieve", "first_token", "decode"] {
@@ -146,7 +146,7 @@ fn a_clip_is_taken_from_a_file_named_like_a_flag_and_cut_to_its_times() {
             folder.path(),
             &["ask", "--json", "--model", &model, "--video", "-y.mp4", "Wet?"],
         );
-        command.args(["--max-tokens", "1"]).args(more);
+        command.args(["--max-tokens", "1", "--bare"]).args(more);
         command
     };
     let tokens = |more: &[&str]| json(&mut ask(more))["tokens"]["prompt"].as_u64().unwrap();

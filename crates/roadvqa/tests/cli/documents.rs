@@ -67,8 +67,11 @@ fn the_library_gives_the_commands_answer() {
     documents.embedder = Some(TINY_EMBEDDER.into());
     let mut options = roadvqa::CiteOptions::default();
     options.search.mode = kg_rag::Mode::Bm25;
-    let builder =
-        roadvqa::Assistant::builder().model(TINY_VLM).documents(documents).options(options);
+    let builder = roadvqa::Assistant::builder()
+        .model(TINY_VLM)
+        .detector("none")
+        .documents(documents)
+        .options(options);
     let assistant = builder
         .text("fog.md", FOG)
         .text("town/parking.txt", "Never park on a bridge.")

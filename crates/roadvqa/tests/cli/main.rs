@@ -16,6 +16,7 @@ mod interrupts;
 mod limits;
 #[path = "../../../vlm-openai/tests/server/mock.rs"]
 mod mock;
+mod scenes;
 mod score;
 mod search;
 mod train;

@@ -90,6 +90,7 @@ fn a_dataset_is_taught_trained_on_and_evaluated_with_and_without_its_reasoning()
         "--image",
         PICTURE,
         "--anchors=anchors.png",
+        "--bare",
         "--max-tokens=1",
         "Wet?",
     ]);

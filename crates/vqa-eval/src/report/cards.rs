@@ -9,7 +9,7 @@ use datasets::{Region, Sample};
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageResult, RgbImage};
 use serde::Serialize;
-use vlm_api::{Image, option_letter};
+use vlm_api::{Image, Observation, option_letter};
 
 use crate::scores::{Sheet, format_score};
 use crate::visit::{Pictures, visit};
@@ -73,7 +73,7 @@ pub(super) fn listing<'a>(
         sheet.record.dataset,
         &rows,
         std::thread::available_parallelism().unwrap_or(NonZero::<usize>::MIN),
-        |row, pictures| thumbnails(sheet.sample(row), pictures),
+        |row, pictures| thumbnails(sheet.sample(row), sheet.prediction(row), pictures),
         |row, thumbnails| {
             thumbnails_by_row.insert(row, thumbnails);
             on_event(progress(thumbnails_by_row.len()));
@@ -145,13 +145,25 @@ fn verdict(sheet: &Sheet, row: usize) -> &'static str {
 }
 
 /// A sample whose pictures cannot be read is listed without them.
-fn thumbnails(sample: &Sample, pictures: &Pictures) -> Vec<Vec<u8>> {
+fn thumbnails(sample: &Sample, prediction: &Prediction, pictures: &Pictures) -> Vec<Vec<u8>> {
     let images = pictures.decode().unwrap_or_default();
-    let regions = |index| if index == 0 { &sample.regions[..] } else { &[] };
-    images.iter().enumerate().flat_map(|(index, image)| thumbnail(image, regions(index))).collect()
+    let of_image = |(index, image)| {
+        let evidence =
+            prediction.observations.iter().filter(|seen| seen.cited && seen.image == index);
+        thumbnail(
+            image,
+            if index == 0 { &sample.regions[..] } else { &[] },
+            evidence.cloned().collect(),
+        )
+    };
+    images.iter().enumerate().flat_map(of_image).collect()
 }
 
-fn thumbnail(image: &Image, regions: &[Region]) -> ImageResult<Vec<u8>> {
+fn thumbnail(
+    image: &Image,
+    regions: &[Region],
+    mut evidence: Vec<Observation>,
+) -> ImageResult<Vec<u8>> {
     let pixels = RgbImage::from_raw(image.width(), image.height(), image.rgb().to_vec());
     let mut picture = DynamicImage::from(pixels.expect("an Image has three bytes for each pixel"));
     if image.width().max(image.height()) > THUMBNAIL_EDGE {
@@ -164,6 +176,12 @@ fn thumbnail(image: &Image, regions: &[Region]) -> ImageResult<Vec<u8>> {
         Region::from(<[f64; 4]>::from(region).map(|length| length * scale))
             .outline(&mut pixels, width);
     }
+    for bounds in evidence.iter_mut().filter_map(|seen| seen.bounds.as_mut()) {
+        *bounds = <[f32; 4]>::from(*bounds).map(|edge| edge * scale as f32).into();
+    }
+    let small = Image::from_rgb(width, pixels.height(), pixels.to_vec())
+        .expect("it is no larger than an Image");
+    pixels.copy_from_slice(road_scene::draw(&small, &evidence).rgb());
     let mut jpeg = Vec::new();
     let encoder = JpegEncoder::new_with_quality(&mut jpeg, THUMBNAIL_QUALITY);
     DynamicImage::from(pixels).write_with_encoder(encoder)?;

@@ -7,7 +7,8 @@ use anyhow::Context;
 use indicatif::ProgressBar;
 use serde::Serialize;
 use vlm_api::{
-    Answer, Finish, Image, Prompt, Seconds, Sources, Status, Step, Tokens, Vlm, option_letter,
+    Answer, Finish, Image, Observation, Prompt, Seconds, Sources, Status, Step, Tokens, Vlm,
+    option_letter,
 };
 
 use crate::documents::DocumentFlags;
@@ -33,6 +34,12 @@ pub(crate) struct Args {
     /// Write the first picture, lit where the question anchors; it needs an --adapter with a fusion layer
     #[arg(long, value_name = "FILE.png", requires = "images")]
     anchors: Option<PathBuf>,
+    /// The detector that finds road users and lights: default, none, or a hub name or folder
+    #[arg(long, value_name = "NAME|DIR", default_value = "default")]
+    detector: String,
+    /// Write the first picture with the boxes that the answer rests on
+    #[arg(long, value_name = "FILE", requires = "images")]
+    draw: Option<PathBuf>,
     /// Print one JSON object instead of streaming
     #[arg(long)]
     json: bool,
@@ -53,6 +60,7 @@ struct Report {
     finish: Finish,
     #[serde(flatten)]
     sources: Sources,
+    observations: Vec<Observation>,
     tokens: Tokens,
     seconds: Times,
     warnings: Vec<String>,
@@ -62,7 +70,18 @@ struct Report {
 
 impl From<Answer> for Report {
     fn from(answer: Answer) -> Self {
-        let Answer { text, status, finish, sources, tokens, seconds, warnings, steps, .. } = answer;
+        let Answer {
+            text,
+            status,
+            finish,
+            sources,
+            observations,
+            tokens,
+            seconds,
+            warnings,
+            steps,
+            ..
+        } = answer;
         Self {
             answer: text,
             status,
@@ -70,6 +89,7 @@ impl From<Answer> for Report {
             probabilities: Vec::new(),
             finish,
             sources,
+            observations,
             tokens,
             seconds: Times { load: 0.0, answering: seconds },
             warnings,
@@ -89,6 +109,19 @@ impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         // Pictures come first, so that a bad one is reported before any download.
         let started = Instant::now();
+        for written in
+            self.draw.iter().chain(&self.anchors).filter_map(|path| path.canonicalize().ok())
+        {
+            let is_input = self
+                .images
+                .iter()
+                .any(|image| image.canonicalize().is_ok_and(|image| image == written));
+            anyhow::ensure!(
+                !is_input,
+                "{} is a picture of the question, and would be written over",
+                written.display()
+            );
+        }
         let mut prompt = Prompt::new();
         for path in &self.images {
             prompt = prompt.image(Image::open(path)?);
@@ -97,7 +130,9 @@ impl Args {
         let prompt = prompt.text(&self.question).with_options(&self.options);
         let reading_pictures = started.elapsed();
 
-        let model = self.documents.assistant(|| self.load(&prompt))?;
+        let has_pictures = prompt.images().count() + prompt.videos().count() > 0;
+        let builder = self.model.builder(if has_pictures { &self.detector } else { "none" })?;
+        let model = self.documents.assistant(builder, || self.load(&prompt))?;
         let load = started.elapsed() - reading_pictures;
 
         let waiting = output::spinner("Looking");
@@ -113,6 +148,15 @@ impl Args {
             writeln!(io::stdout())?;
         }
         output::warn(&report.warnings);
+        if let Some((path, picture)) = self.draw.as_ref().zip(prompt.images().next()) {
+            let evidence = report.observations.iter().filter(|seen| seen.cited && seen.image == 0);
+            roadvqa::draw(picture, evidence)
+                .save(path)
+                .with_context(|| format!("cannot write {}", path.display()))?;
+        }
+        if report.status == Status::CannotTell && !self.options.is_empty() {
+            output::note("The picture does not settle this, so the choice is a guess.");
+        }
         // A choice, or an unchecked reply, does not say so itself.
         if report.status == Status::NotCovered && (self.documents.bare || !self.options.is_empty())
         {

@@ -56,6 +56,9 @@ pub(crate) struct Args {
     report: ReportFlags,
     #[command(flatten)]
     model: ModelFlags,
+    /// A detector to answer with: default, none, or a hub name or folder
+    #[arg(long, value_name = "NAME|DIR", default_value = "none")]
+    detector: String,
     #[command(flatten)]
     documents: DocumentFlags,
     #[command(flatten)]
@@ -140,7 +143,7 @@ impl Args {
         let dataset = open_dataset(dataset, &self.reading)?;
 
         let mut settings = BTreeMap::new();
-        let model = self.documents.assistant(|| {
+        let model = self.documents.assistant(self.model.builder(&self.detector)?, || {
             let model;
             (model, settings) = self.model.load_with_settings()?;
             Ok(model)

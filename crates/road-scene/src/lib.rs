@@ -1,0 +1,14 @@
+#![doc = include_str!("../README.md")]
+
+mod answer;
+mod config;
+mod draw;
+mod lights;
+mod numbers;
+mod question;
+mod scene;
+mod vlm;
+
+pub use config::{ConfigError, SceneConfig};
+pub use draw::draw;
+pub use vlm::{SceneOptions, SceneVlm};
