@@ -12,6 +12,8 @@ const MIN_CHROMA: f32 = 0.1;
 const MIN_GLOW: f32 = 0.0003;
 /// A housing at least this much higher than wide has its lamps above each other.
 const UPRIGHT: f32 = 1.3;
+/// Yellow whose height has a greater standard deviation than this, as a share of the box, is paint.
+const MAX_SPREAD: f32 = 0.19;
 /// Where the middle lamp's centre lies, from the top.
 const MIDDLE: std::ops::Range<f32> = 0.4..0.62;
 
@@ -36,7 +38,7 @@ impl Lamp {
     /// The lamp that is lit in a picture of one traffic light, and its share of all the coloured light there.
     pub(crate) fn lit_in(light: &Image) -> Option<(Self, f32)> {
         let (width, height) = (light.width() as f32, light.height() as f32);
-        let (mut glows, mut heights) = ([0.0; 3], [0.0; 3]);
+        let (mut glows, mut heights, mut squares) = ([0.0; 3], [0.0; 3], [0.0; 3]);
         for (place, pixel) in light.rgb().as_chunks::<3>().0.iter().enumerate() {
             let [red, green, blue] = pixel.map(|level| f32::from(level) / 255.0);
             let value = red.max(green).max(blue);
@@ -56,10 +58,14 @@ impl Lamp {
             let glow = chroma * value.powi(3) * (4.0 * x * (1.0 - x)).powi(2) / (width * height);
             glows[lamp as usize] += glow;
             heights[lamp as usize] += glow * y;
+            squares[lamp as usize] += glow * y * y;
         }
 
-        let [red, amber, green] = glows;
+        let [red, mut amber, green] = glows;
         let amber_height = heights[Self::Amber as usize] / amber;
+        if (squares[Self::Amber as usize] / amber - amber_height.powi(2)).sqrt() > MAX_SPREAD {
+            amber = 0.0;
+        }
         let is_upright = height >= UPRIGHT * width;
         let (lamp, glow) = if green > red && green > 0.25 * amber {
             (Self::Green, green)

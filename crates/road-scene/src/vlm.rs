@@ -4,7 +4,7 @@ use std::time::Instant;
 use phrasebook::Classifier;
 use vlm_api::{
     Answer, Embedder, Error, GenerateOptions, Image, Observation, OnText, OptionScores, Perceiver,
-    Prompt, Status, Step, Vlm,
+    Prompt, Status, Step, Vlm, fill,
 };
 
 use crate::SceneConfig;
@@ -97,6 +97,7 @@ impl<V: Vlm> SceneVlm<V> {
                 intent
             }
             _ if asks_leave => Intent::Conduct,
+            _ if self.options.config.words.accuses.occur_in(&question.tokens) => Intent::Offence,
             intent => intent,
         })
     }
@@ -194,50 +195,22 @@ impl<V: Vlm> SceneVlm<V> {
     /// The findings in words, each followed by the rules that it calls for.
     fn tell(&self, findings: &[&Finding], options: &GenerateOptions) -> Result<Answer, Error> {
         let mut answer = Answer::new("");
-        let mut paragraphs = Vec::new();
+        let config = &self.options.config;
         for (number, finding) in (1..).zip(findings) {
-            let label = vlm_api::fill(
-                &self.options.config.messages.picture,
-                &[("number", &number.to_string())],
-            );
-            paragraphs.push(if findings.len() > 1 {
-                format!("{label} {}", finding.text)
-            } else {
-                finding.text.clone()
-            });
+            if findings.len() > 1 {
+                let label = fill(&config.messages.picture, &[("number", &number.to_string())]);
+                answer.text += &format!("{}{label} ", if number > 1 { "\n\n" } else { "" });
+            }
+            answer.text += &finding.text;
             if finding.status == Status::CannotTell {
                 answer.status = Status::CannotTell;
             }
-            let Some(rules) = &self.rules else { continue };
-            for question in &finding.rules {
-                let rule = rules.generate(question, options)?;
-                answer.steps.push(Step::new("ask", question.question()));
-                answer.steps.extend(rule.steps);
-                answer.seconds.retrieve += rule.seconds.retrieve;
-                answer.warnings.extend(rule.warnings);
-                if matches!(rule.status, Status::Answered | Status::Quoted)
-                    && !paragraphs.contains(&rule.text)
-                {
-                    paragraphs.push(rule.text);
-                    let known = &mut answer.sources.passages;
-                    let is_new = |passage: &vlm_api::Passage| {
-                        known.iter().all(|known| known.text != passage.text)
-                    };
-                    let cited: Vec<_> = rule
-                        .sources
-                        .passages
-                        .into_iter()
-                        .filter(|passage| passage.cited && is_new(passage))
-                        .collect();
-                    known.extend(cited);
-                    answer.sources.figures.extend(rule.sources.figures);
-                    if answer.status == Status::Answered {
-                        answer.status = rule.status;
-                    }
-                }
+            for (lookup, rules) in
+                finding.rules.iter().filter_map(|lookup| Some((lookup, self.rules.as_ref()?)))
+            {
+                lookup.add_to(&mut answer, rules, options, config)?;
             }
         }
-        answer.text = paragraphs.join("\n\n");
         Ok(answer)
     }
 

@@ -146,7 +146,17 @@ impl Walk<'_> {
 
     fn note_topic(&mut self, paragraph: &str) {
         let opening = paragraph.unicode_sentences().next().unwrap_or_default();
-        if words::ends_sentence(opening) && words::count(opening) <= MAX_TOPIC_WORDS {
+        // A caption speaks of its own figure, and not of the next.
+        let is_caption = || {
+            self.analysis
+                .figures
+                .last()
+                .is_some_and(|figure| figure.caption == words::tidy(paragraph))
+        };
+        if words::ends_sentence(opening)
+            && words::count(opening) <= MAX_TOPIC_WORDS
+            && !is_caption()
+        {
             self.section.topic = words::tidy(opening);
         }
     }

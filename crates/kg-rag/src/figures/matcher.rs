@@ -31,7 +31,7 @@ const SMALLNESS_COST: f32 = 0.08;
 const CLUTTER_COST: f32 = 0.12;
 /// In the end it costs a coloured sign this much, and any other figure more, since much in a street looks like those.
 const SIGN_COST: f32 = 0.07;
-const OTHER_FIGURE_COST: f32 = 0.18;
+const OTHER_FIGURE_COST: f32 = 0.6;
 const MAX_MATCHES: usize = 5;
 const REMEMBERED_PHOTOS: usize = 16;
 

@@ -52,12 +52,18 @@ impl Pattern {
         (clear as f32 > MIN_PAPER_SHARE * self.0.pixels().len() as f32).then_some(Self(printed))
     }
 
-    /// Whether it is about as wide as high, and has no paper at its corners.
+    /// Whether it is in one piece, is about as wide as high, and has no paper at its corners.
     pub(super) fn is_like_a_sign(&self) -> bool {
         let is_paper =
             |corner: (u32, u32)| self.0[corner].0.iter().all(|&channel| channel >= PAPER);
         let has_paper = is_paper((1, 1)) && is_paper((self.0.width() - 4, 3));
-        !has_paper && self.extent().iter().all(|&side| side > 0.6)
+        let has_gap = |row: &&[[u8; 4]]| {
+            row.chunk_by(|a, b| (a[3] > 127) == (b[3] > 127)).filter(|run| run[0][3] > 127).count()
+                > 1
+        };
+        let rows = self.0.as_raw().as_chunks().0.chunks(self.0.width() as usize);
+        let is_whole = 5 * rows.filter(has_gap).count() < self.0.height() as usize;
+        is_whole && !has_paper && self.extent().iter().all(|&side| side > 0.6)
     }
 
     /// How much more a misfit counts against it, from 1 up. Stripes in one direction fit any kerb.

@@ -1,11 +1,12 @@
 //! What to do, and who breaks a rule. A picture can show a reason to stop, but never that there is none. So no answer
 //! here gives leave to go: a green light gets its rule, with that rule's conditions.
 
+use phrasebook::Tokens;
 use vlm_api::{Error, Kind, Prompt, Status, fill};
 
 use super::conditions::LIKELY;
 use super::objects::SURE;
-use super::{Finding, Inquiry, Value};
+use super::{Finding, Inquiry, Lookup, Value};
 use crate::lights::Lamp;
 use crate::question::Intent;
 use crate::scene::{PEDESTRIAN, bounds_of};
@@ -13,25 +14,25 @@ use crate::scene::{PEDESTRIAN, bounds_of};
 const MAX_RULES: usize = 3;
 /// A thing is near if the root of its area is this share of the picture's height.
 const NEAR: f32 = 0.06;
-/// A doubtful person or red light with this score is reason enough to stop.
+/// A doubtful person with this score is reason enough to stop.
 const WARY: f32 = 0.5;
 
 /// Something seen that bears on what to do.
 struct Hazard {
     what: String,
-    rule: Prompt,
+    rule: Option<Lookup>,
 }
 
 impl Inquiry<'_> {
     pub(super) fn conduct(&mut self, intent: Intent) -> Result<Finding, Error> {
         let (messages, words) = (&self.config.messages, &self.config.words);
         let lamps = self.notable_lamps();
-        let mut hazards: Vec<Hazard> = lamps.iter().map(|&lamp| self.lamp_hazard(lamp)).collect();
         let in_the_way = self.people_in_the_way();
         let is_mixed = lamps.len() > 1 && lamps.contains(&Lamp::Green);
         let is_barred =
             in_the_way.is_some() || (!lamps.is_empty() && !lamps.contains(&Lamp::Green));
         self.must_stop = is_barred || is_mixed;
+        let mut hazards: Vec<Hazard> = lamps.iter().map(|&lamp| self.lamp_hazard(lamp)).collect();
         hazards.extend(in_the_way);
         hazards.extend(self.sign());
         let mut conditions = Vec::new();
@@ -63,13 +64,18 @@ impl Inquiry<'_> {
             _ => &messages.no_leave,
         };
 
-        let mut rules: Vec<Prompt> = Vec::new();
+        let mut rules: Vec<Lookup> = Vec::new();
         if intent == Intent::Manoeuvre && !is_barred {
-            hazards.retain(|hazard| hazard.rule.images().count() > 0);
-            rules.push(Prompt::new().text(&self.question.text));
+            hazards.retain(|hazard| {
+                hazard.rule.as_ref().is_some_and(|rule| rule.question.images().count() > 0)
+            });
+            rules.push(Lookup::new(&self.question.text));
         }
-        let (sentences, weather): (Vec<String>, Vec<Prompt>) = conditions.into_iter().unzip();
-        rules.splice(..0, weather.into_iter().chain(hazards.into_iter().map(|hazard| hazard.rule)));
+        let (sentences, weather): (Vec<String>, Vec<Lookup>) = conditions.into_iter().unzip();
+        rules.splice(
+            ..0,
+            weather.into_iter().chain(hazards.into_iter().filter_map(|hazard| hazard.rule)),
+        );
         rules.truncate(MAX_RULES);
         let text = [verdict.to_owned(), sentences.join(" "), seen]
             .into_iter()
@@ -92,8 +98,11 @@ impl Inquiry<'_> {
             self.question.subjects.iter().flat_map(|thing| self.scene.all(thing)).collect();
         self.scene.cite(&named);
         let text = format!("{} {}", self.config.messages.no_offence, self.summary());
+        // "Who breaks the law?" names no rule to look up.
+        let deed =
+            self.config.words.accuses.removed_from(&Tokens::new(&self.question.rest.join(" ")));
         Finding {
-            rules: vec![Prompt::new().text(&self.question.text)],
+            rules: Vec::from_iter((!deed.0.is_empty()).then(|| Lookup::new(&self.question.text))),
             ..self.cannot_tell(text.trim().to_owned())
         }
     }
@@ -101,7 +110,10 @@ impl Inquiry<'_> {
     fn lamp_hazard(&mut self, lamp: Lamp) -> Hazard {
         let lit = self.scene.lit(lamp);
         self.scene.cite(&lit);
-        Hazard { what: self.listed(&lit), rule: Prompt::new().text(&self.config.lamp(lamp).rule) }
+        // Beside a reason to stop, the rule for green would read as leave.
+        let is_wanted = lamp != Lamp::Green || !self.must_stop;
+        let rule = Lookup { lamp: Some(lamp), ..Lookup::new(&self.config.lamp(lamp).rule) };
+        Hazard { what: self.listed(&lit), rule: is_wanted.then_some(rule) }
     }
 
     fn people_in_the_way(&mut self) -> Option<Hazard> {
@@ -118,7 +130,7 @@ impl Inquiry<'_> {
         }
         self.scene.cite(&people);
         let what = fill(&self.config.messages.in_the_way, &[("what", &self.listed(&people))]);
-        Some(Hazard { what, rule: Prompt::new().text(&self.config.prompts.in_the_way) })
+        Some(Hazard { what, rule: Some(Lookup::new(&self.config.prompts.in_the_way)) })
     }
 
     fn sign(&mut self) -> Option<Hazard> {
@@ -128,10 +140,9 @@ impl Inquiry<'_> {
             &self.config.messages.sign,
             &[("caption", self.scene.seen[place].label.trim_end_matches('.'))],
         );
-        Some(Hazard {
-            what,
-            rule: Prompt::new().image(self.scene.image.clone()).text(&self.config.prompts.sign),
-        })
+        let question =
+            Prompt::new().image(self.scene.image.clone()).text(&self.config.prompts.sign);
+        Some(Hazard { what, rule: Some(Lookup { question, lamp: None }) })
     }
 
     /// The near things that have a rule, the nearest first.
@@ -145,7 +156,7 @@ impl Inquiry<'_> {
             near.retain(|&place| self.scene.bounds(place).area() >= least);
             self.scene.cite(&near);
             if let Some(&nearest) = near.first() {
-                let hazard = Hazard { what: self.listed(&near), rule: Prompt::new().text(rule) };
+                let hazard = Hazard { what: self.listed(&near), rule: Some(Lookup::new(rule)) };
                 hazards.push((self.scene.bounds(nearest).y1, hazard));
             }
         }
@@ -154,7 +165,7 @@ impl Inquiry<'_> {
     }
 
     /// For each state that holds and has a rule, what to say and what to ask.
-    fn bad_conditions(&mut self) -> Result<Vec<(String, Prompt)>, Error> {
+    fn bad_conditions(&mut self) -> Result<Vec<(String, Lookup)>, Error> {
         let mut found = Vec::new();
         for condition in self
             .config
@@ -166,7 +177,7 @@ impl Inquiry<'_> {
                 && let Some(rule) = &state.rule
             {
                 self.scene.cite(&[self.scene.seen.len() - 1]);
-                found.push((state.says.clone(), Prompt::new().text(rule)));
+                found.push((state.says.clone(), Lookup::new(rule)));
             }
         }
         Ok(found)

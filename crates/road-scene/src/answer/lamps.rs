@@ -37,7 +37,7 @@ impl Inquiry<'_> {
         let weight = |place: usize| {
             let bounds = self.scene.bounds(place);
             self.scene.seen[place].score
-                * bounds.area().sqrt()
+                * bounds.area()
                 * (1.0 - self.scene.offset(bounds).abs()).powi(2)
         };
         let is_narrowed = self.question.subjects.iter().any(|thing| thing.labels == [LIGHT]);

@@ -6,6 +6,7 @@ mod conduct;
 mod guard;
 mod lamps;
 mod looks;
+mod lookup;
 mod objects;
 mod wording;
 
@@ -13,6 +14,7 @@ use phrasebook::Phrases;
 use vlm_api::{Embedder, Error, Prompt, Status, Step, Vlm};
 
 pub(crate) use guard::guarded;
+use lookup::Lookup;
 
 use crate::SceneConfig;
 use crate::question::{Intent, Question};
@@ -38,7 +40,7 @@ pub(crate) struct Finding {
     pub text: String,
     pub status: Status,
     /// What to ask the documents.
-    pub rules: Vec<Prompt>,
+    pub rules: Vec<Lookup>,
     /// For a question with options, the logit of each, if the finding bears on them.
     logits: Option<Vec<f32>>,
 }
@@ -134,6 +136,8 @@ impl<'a> Inquiry<'a> {
                 Light
             }
             Appearance if is_of_light && !question.is_qualified() => Light,
+            // What a road user does at a light.
+            Light if is_of_other && question.landmarks.iter().any(is_light) => Offence,
             Light if is_of_other => Appearance,
             Light
                 if question.is_polar

@@ -10,9 +10,9 @@ use crate::scene::{Side, bounds_of};
 /// The log-odds of what the detector is sure of.
 pub(super) const SURE: f32 = 4.0;
 /// Above these log-odds, the model has seen in a box what the detector doubted.
-const AGREES: f32 = 1.0;
+const AGREES: f32 = 2.0;
 /// And from these on, in the whole picture what the detector missed.
-const GLIMPSED: f32 = 1.5;
+const GLIMPSED: f32 = 1.8;
 /// How many objects the model looks at: doubtful ones; those that may be what is asked about; and those to be counted.
 const DOUBTFUL_LOOKS: usize = 2;
 const LOOKS: usize = 4;
@@ -152,6 +152,9 @@ impl<'a> Inquiry<'a> {
             }
             ([], _) => fill(&messages.none_fits, &[("what", &self.subjects_in_words(&all))]),
             _ if question.side().is_some() => self.places(&found),
+            _ if question.is_qualified() || !question.colours.is_empty() => {
+                fill(&messages.fits, &[("what", &self.subjects_in_words(&found))])
+            }
             _ => fill(&messages.seen, &[("what", &self.subjects_in_words(&found))]),
         };
         let holds = range
@@ -191,6 +194,9 @@ impl<'a> Inquiry<'a> {
             0 if all.is_empty() => return Ok(self.answered(self.unseen(), Value::Count(0))),
             0 => (&messages.none_fits, Status::Answered),
             _ if self.question.is_qualified() => (&messages.in_all, Status::CannotTell),
+            _ if !self.question.colours.is_empty() || self.question.side().is_some() => {
+                (&messages.fits, Status::Answered)
+            }
             CROWD.. => (&messages.crowd, Status::Answered),
             _ => (&messages.seen, Status::Answered),
         };

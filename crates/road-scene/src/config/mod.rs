@@ -56,6 +56,8 @@ pub(crate) struct Messages {
     pub unseen: String,
     pub crowd: String,
     pub in_all: String,
+    pub fits: String,
+    pub rule: String,
     pub none_fits: String,
     pub lamp: String,
     pub unlit: String,

@@ -60,6 +60,17 @@ fn a_number_that_stands_only_in_a_figure() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads models"]
+fn a_caption_does_not_lend_its_words_to_the_next() {
+    assert_answer(
+        "What does a red traffic light mean?",
+        &["RED means ‘Stop’"],
+        &["GREEN means"],
+        "Traffic light signals",
+    );
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads models"]
 fn the_second_half_of_a_sentence() {
     assert_answer(
         "What is the blood alcohol limit in Scotland?",

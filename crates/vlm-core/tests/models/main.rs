@@ -1,6 +1,7 @@
 //! Models against transformers' values, which `cargo xtask reference` writes to `../fixtures`.
 
 mod bad_checkpoints;
+mod detection;
 mod embedding;
 mod generation;
 mod parity;
