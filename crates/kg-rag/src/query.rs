@@ -1,6 +1,7 @@
 use unicode_segmentation::UnicodeSegmentation;
 use vlm_api::{GenerateOptions, Image, Prompt, Video, Vlm, fill};
 
+use crate::config::Tokens;
 use crate::{Config, words};
 
 /// A question with fewer words of substance than this leaves its subject to the picture.
@@ -77,6 +78,17 @@ pub(crate) fn named_words(text: &str, config: &Config) -> usize {
     words::content_words(text)
         .filter(|word| !config.words.vague.contains(&words::stem(&word.text)))
         .count()
+}
+
+/// What a question asks, without the circumstances after it: "May I smoke" of "May I smoke while refuelling?"
+pub(crate) fn main_clause<'a>(question: &'a str, config: &Config) -> Option<&'a str> {
+    let asking = question.unicode_sentences().last()?;
+    let starts_circumstance = |(start, word): (usize, &str)| {
+        let (main, rest) = asking.split_at(start);
+        let is_joint = config.words.circumstances.start(&Tokens::new(word));
+        (is_joint && named_words(main, config) > 0 && named_words(rest, config) > 0).then_some(main)
+    };
+    asking.unicode_word_indices().find_map(starts_circumstance)
 }
 
 impl From<&Prompt> for Query {

@@ -79,6 +79,8 @@ pub(crate) fn ends_sentence(text: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use unicode_normalization::UnicodeNormalization;
+
     use super::*;
 
     #[test]

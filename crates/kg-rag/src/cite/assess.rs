@@ -10,13 +10,15 @@ use vlm_api::{Embedder, Error, Reader, Step, fill};
 
 use super::features::RuleFeatures;
 use super::{CiteOptions, cosine, parties, quantities};
-use crate::config::{Prompts, Thresholds, Tokens};
+use crate::config::{Config, Prompts, Tokens};
 use crate::words::{self, Term};
-use crate::{Found, Rule};
+use crate::{Found, Rule, query};
 
 const MAX_READ: usize = 5;
 const MAX_QUOTED: usize = 3;
 const MAX_QUOTED_WORDS: usize = 150;
+/// A rule with this share of the best one's probability is about as likely.
+const NEAR: f32 = 0.3;
 /// Features are clamped, so that an extreme one cannot outvote all the others.
 const MIN_RANK: f32 = -6.0;
 const MAX_READER_LOG_ODDS: f32 = 6.0;
@@ -25,6 +27,7 @@ const MAX_QUESTION_WORDS: usize = 25;
 pub(super) struct Assessment {
     /// Best first, each with its probability.
     rules: Vec<(Rule, f32)>,
+    asked: BTreeSet<Term>,
     pub steps: Vec<Step>,
 }
 
@@ -63,7 +66,8 @@ impl Assessment {
         };
         let steps = rules.iter().map(step).collect();
         let rules = rules.into_iter().map(|((rule, probability), _)| (rule.clone(), probability));
-        Ok(Self { rules: rules.collect(), steps })
+        let asked = words::terms(question).into_iter().collect();
+        Ok(Self { rules: rules.collect(), asked, steps })
     }
 
     /// The probability that some rule answers the question.
@@ -72,19 +76,33 @@ impl Assessment {
     }
 
     /// The rules to answer with: none if the question is not covered.
-    pub(super) fn answering(&self, thresholds: &Thresholds) -> Vec<&Rule> {
-        let (coverage, mut chosen, mut length) = (self.coverage(), Vec::<&Rule>::new(), 0);
-        if coverage < thresholds.covered {
-            return chosen;
-        }
-        for (rule, probability) in self.rules.iter().take(MAX_QUOTED) {
+    pub(super) fn answering(&self, config: &Config) -> Vec<&Rule> {
+        let (coverage, thresholds) = (self.coverage(), &config.thresholds);
+        let Some((best, highest)) = self.rules.first().filter(|_| coverage >= thresholds.covered)
+        else {
+            return Vec::new();
+        };
+        let forbids = |rule: &Rule| config.words.forbids.occur_in(&Tokens::new(&rule.text));
+        let (mut chosen, mut length) = (vec![best], words::count(&best.text));
+        for (rule, probability) in self.rules.iter().take(MAX_QUOTED).skip(1) {
             length += words::count(&rule.text);
+            // Another row's figure would be taken for a second answer.
+            let is_rival = best.is_row && rule.is_row && self.matches_less(rule, best);
             let is_likely = *probability >= thresholds.further_rule * coverage;
-            if chosen.is_empty() || (is_likely && length <= MAX_QUOTED_WORDS) {
-                chosen.push(rule);
+            if is_likely && !is_rival && length <= MAX_QUOTED_WORDS {
+                // Someone who stops reading early should have met the ban.
+                let leads = forbids(rule) && !forbids(chosen[0]) && *probability >= NEAR * highest;
+                chosen.insert(if leads { 0 } else { chosen.len() }, rule);
             }
         }
         chosen
+    }
+
+    /// Whether `other` has every word of the question that `rule` has, and more.
+    fn matches_less(&self, rule: &Rule, other: &Rule) -> bool {
+        let [own, others] =
+            [rule, other].map(|rule| &BTreeSet::from_iter(words::terms(&rule.text)) & &self.asked);
+        own.len() < others.len() && own.is_subset(&others)
     }
 }
 
@@ -100,7 +118,12 @@ fn features(
     }
     let statements: Vec<String> = rules.iter().map(Rule::statement).collect();
     let statements: Vec<&str> = statements.iter().map(String::as_str).collect();
-    let vectors = embedder.embed(&[&[question], &statements[..]].concat())?;
+    let main = query::main_clause(question, config);
+    let vectors = embedder.embed(&[&statements[..], &[question], main.as_slice()].concat())?;
+    let (vectors, of_asked) = vectors.split_at(statements.len().min(vectors.len()));
+    let similarity = |rule: usize, asked: Option<&Vec<f32>>| {
+        asked.zip(vectors.get(rule)).map_or(0.0, |(asked, rule)| cosine(asked, rule))
+    };
     let reranker = options.search.reranker.as_ref();
     let relevance = reranker
         .map(|reranker| reranker.relevance(question, &statements))
@@ -109,6 +132,7 @@ fn features(
 
     let tokens = Tokens::new(question);
     let asked: BTreeSet<Term> = words::terms(question).into_iter().collect();
+    let main_terms = main.map(words::terms).unwrap_or_default();
     let names = names(question);
     let asks_number = config.words.asks_number.occur_in(&tokens);
     let of_question = RuleFeatures {
@@ -127,7 +151,11 @@ fn features(
         RuleFeatures {
             rank: rule.share.ln().max(MIN_RANK),
             relevance: relevance.get(number).copied().unwrap_or_default(),
-            similarity: vectors.get(number + 1).map_or(0.0, |vector| cosine(&vectors[0], vector)),
+            similarity: similarity(number, of_asked.first()),
+            main_similarity: similarity(number, of_asked.last())
+                - similarity(number, of_asked.first()),
+            lacks_main: main_terms.iter().filter(|term| !has(term)).count() as f32
+                / main_terms.len().max(1) as f32,
             words: rule.coverage.unwrap_or(unweighed),
             missing_name: names.iter().any(|name| !words::terms(name).iter().all(has)).into(),
             lacks_number: (asks_number

@@ -127,10 +127,12 @@ impl Checker<'_> {
             let texts: Vec<&str> = self.rules.iter().map(|rule| rule.text.as_str()).collect();
             let clauses: Vec<&str> =
                 texts[holder].split([';', '\n']).flat_map(|part| part.split(" or ")).collect();
-            if [texts, clauses]
-                .iter()
-                .any(|parts| self.is_misplaced(quantity, &stated, &subject, parts))
-            {
+            let is_misplaced = |parts: &Vec<&str>| {
+                [&own, &subject]
+                    .iter()
+                    .any(|about| self.is_misplaced(quantity, &stated, about, parts))
+            };
+            if [texts, clauses].iter().any(is_misplaced) {
                 return Err(Fault::MisplacedNumber(quantity.value.clone()));
             }
             backing.push(holder);

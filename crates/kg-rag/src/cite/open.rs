@@ -34,7 +34,7 @@ impl<V: Vlm, E: Embedder, R: Retriever> CitedVlm<V, E, R> {
         let seen = evidence.found.rules.iter().find(|rule| rule.is_seen).cloned();
         let is_vague =
             topic == Topic::Both && query::named_words(&evidence.query.question, config) == 0;
-        let mut answering = assessment.answering(&config.thresholds);
+        let mut answering = assessment.answering(config);
         if let Some(seen) = &seen {
             answering.retain(|rule| !is_vague && !rule.is_seen);
             answering.truncate(1);

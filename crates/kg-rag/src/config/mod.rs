@@ -69,6 +69,7 @@ pub(crate) struct Search {
     pub section_words: f32,
     pub temperature: f32,
     pub clauses: f32,
+    pub main_clause: f32,
     pub options: f32,
     pub reranker: f32,
 }
@@ -108,6 +109,7 @@ pub(crate) struct Words {
     pub vague: Vec<String>,
     pub fair_weather: Vec<String>,
     pub asks_number: Phrases,
+    pub circumstances: Phrases,
     pub exception_starts: Phrases,
     pub exceptions: Phrases,
     pub conditions: Phrases,

@@ -59,6 +59,10 @@ fn head(texts: &Texts, row: usize) -> Option<usize> {
     passages[row].lead.filter(|&lead| !passages[lead].searchable)
 }
 
+pub(super) fn is_row_of_figures(texts: &Texts, passage: usize) -> Result<bool, Fault> {
+    Ok(row_of_figures(texts, passage)?.is_some())
+}
+
 /// A row's first cell and the others, if those are all figures.
 fn row_of_figures(texts: &Texts, row: usize) -> Result<Option<(String, Vec<Cell>)>, Fault> {
     let mut cells = cells(texts, row)?;
@@ -72,7 +76,7 @@ fn units(texts: &Texts, row: usize) -> Result<Vec<Cell>, Fault> {
     let mut cells = head(texts, row).map_or(Ok(Vec::new()), |head| cells(texts, head + 1))?;
     let is_unit =
         |cell: &Cell| !cell.value.contains(char::is_numeric) && words::count(&cell.value) <= 2;
-    let repeats = cells.len() > 2 && cells[1].value == cells[2].value;
+    let repeats = cells.windows(2).any(|pair| pair[0].value == pair[1].value);
     if !(repeats && cells[1..].iter().all(is_unit)) {
         cells.clear();
     }

@@ -47,6 +47,8 @@ pub struct Rule {
     pub(crate) coverage: Option<f32>,
     /// The other rules found that it refers to.
     pub(crate) refers_to: Vec<usize>,
+    /// Whether it is a table's row of figures.
+    pub(crate) is_row: bool,
     /// Whether it is the caption of a figure that the query's pictures show.
     pub(crate) is_seen: bool,
 }

@@ -196,7 +196,9 @@ pub(crate) fn search(
     let is_unknown =
         |word: &String| words::terms(word).iter().any(|&term| !corpus.chunk_lexicon.knows(term));
     let asked_words = words::content_words(&probes.question).map(|word| word.text);
-    found.unknown_words = asked_words.filter(is_unknown).collect();
+    if !found.rules.is_empty() {
+        found.unknown_words = asked_words.filter(is_unknown).collect();
+    }
     Ok(found)
 }
 

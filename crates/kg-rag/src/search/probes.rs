@@ -6,7 +6,7 @@ use vlm_api::{Embedder, Error, Prompt};
 use super::{Mode, SearchOptions};
 use crate::Config;
 use crate::analyse::{phrases, references};
-use crate::query::{Query, named_words};
+use crate::query::{Query, main_clause, named_words};
 use crate::vectors::{self, Vector};
 use crate::words::{self, Term};
 
@@ -111,6 +111,8 @@ fn parts_of(query: &Query, sign: &str, config: &Config) -> Vec<(String, f32)> {
     let text = if query.named_words(config) > 0 { &query.question } else { seen };
     let options = query.options.iter().map(String::as_str);
     let mut parts = share(clauses(text), config.search.clauses, config);
+    let main = main_clause(&query.question, config).filter(|_| query.options.is_empty());
+    parts.extend(share(main.into_iter(), config.search.main_clause, config));
     parts.extend(share(options.take(Prompt::MAX_OPTIONS), config.search.options, config));
     parts.extend(share(
         query.keywords.iter().map(String::as_str).take(MAX_KEYWORDS),

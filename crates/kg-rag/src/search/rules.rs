@@ -74,6 +74,7 @@ impl Rules<'_> {
                 refers_to: (0..extents.len())
                     .filter(|&other| cited.contains(&corpus.passages[extents[other].0].chunk))
                     .collect(),
+                is_row: cells::is_row_of_figures(self.texts, *hit)?,
                 is_seen: seen.is_some_and(|seen| passages.contains(&seen)),
             };
             let terms = words::terms(&rule.statement());

@@ -159,7 +159,7 @@ impl<'a> Inquiry<'a> {
         };
         let holds = range
             .as_ref()
-            .map_or(!found.is_empty() != question.is_negated, |range| range.contains(&found.len()));
+            .map_or(found.is_empty() == question.is_negated, |range| range.contains(&found.len()));
         Ok(self.answered(
             self.after_yes_or_no(holds, text),
             Value::Truth(if holds { SURE } else { -SURE }),
