@@ -19,6 +19,8 @@ const MAX_QUOTED: usize = 3;
 const MAX_QUOTED_WORDS: usize = 150;
 /// A rule with this share of the best one's probability is about as likely.
 const NEAR: f32 = 0.3;
+/// Texts with a lower cosine than this are about different things.
+const RELATED: f32 = 0.3;
 /// Features are clamped, so that an extreme one cannot outvote all the others.
 const MIN_RANK: f32 = -6.0;
 const MAX_READER_LOG_ODDS: f32 = 6.0;
@@ -26,7 +28,7 @@ const MAX_QUESTION_WORDS: usize = 25;
 
 pub(super) struct Assessment {
     /// Best first, each with its probability.
-    rules: Vec<(Rule, f32)>,
+    rules: Vec<((Rule, f32), RuleFeatures)>,
     asked: BTreeSet<Term>,
     pub steps: Vec<Step>,
 }
@@ -56,39 +58,41 @@ impl Assessment {
         let probabilities =
             vlm_api::OptionScores::from_logits(&[&logits[..], &[0.0]].concat()).probabilities;
 
-        let mut rules: Vec<_> = rules.into_iter().zip(probabilities).zip(features).collect();
+        let mut rules: Vec<_> =
+            rules.into_iter().cloned().zip(probabilities).zip(features).collect();
         rules.sort_by(|((_, a), _), ((_, b), _)| b.total_cmp(a));
-        let step = |((rule, probability), features): &((&Rule, f32), RuleFeatures)| {
+        let step = |((rule, probability), features): &((Rule, f32), RuleFeatures)| {
             Step::new(
                 "rule",
                 format!("{probability:.2} {}\n{features}\n{}", rule.heading(), rule.text),
             )
         };
         let steps = rules.iter().map(step).collect();
-        let rules = rules.into_iter().map(|((rule, probability), _)| (rule.clone(), probability));
         let asked = words::terms(question).into_iter().collect();
-        Ok(Self { rules: rules.collect(), asked, steps })
+        Ok(Self { rules, asked, steps })
     }
 
     /// The probability that some rule answers the question.
     pub(super) fn coverage(&self) -> f32 {
-        self.rules.iter().map(|(_, probability)| probability).sum()
+        self.rules.iter().map(|((_, probability), _)| probability).sum()
     }
 
     /// The rules to answer with: none if the question is not covered.
     pub(super) fn answering(&self, config: &Config) -> Vec<&Rule> {
         let (coverage, thresholds) = (self.coverage(), &config.thresholds);
-        let Some((best, highest)) = self.rules.first().filter(|_| coverage >= thresholds.covered)
+        let Some(((best, highest), _)) =
+            self.rules.first().filter(|_| coverage >= thresholds.covered)
         else {
             return Vec::new();
         };
         let forbids = |rule: &Rule| config.words.forbids.occur_in(&Tokens::new(&rule.text));
         let (mut chosen, mut length) = (vec![best], words::count(&best.text));
-        for (rule, probability) in self.rules.iter().take(MAX_QUOTED).skip(1) {
+        for ((rule, probability), features) in self.rules.iter().take(MAX_QUOTED).skip(1) {
             length += words::count(&rule.text);
             // Another row's figure would be taken for a second answer.
             let is_rival = best.is_row && rule.is_row && self.matches_less(rule, best);
-            let is_likely = *probability >= thresholds.further_rule * coverage;
+            let is_likely = *probability >= thresholds.further_rule * coverage
+                && features.off_subject < RELATED / 2.0;
             if is_likely && !is_rival && length <= MAX_QUOTED_WORDS {
                 // Someone who stops reading early should have met the ban.
                 let leads = forbids(rule) && !forbids(chosen[0]) && *probability >= NEAR * highest;
@@ -132,7 +136,6 @@ fn features(
 
     let tokens = Tokens::new(question);
     let asked: BTreeSet<Term> = words::terms(question).into_iter().collect();
-    let main_terms = main.map(words::terms).unwrap_or_default();
     let names = names(question);
     let asks_number = config.words.asks_number.occur_in(&tokens);
     let of_question = RuleFeatures {
@@ -152,10 +155,8 @@ fn features(
             rank: rule.share.ln().max(MIN_RANK),
             relevance: relevance.get(number).copied().unwrap_or_default(),
             similarity: similarity(number, of_asked.first()),
-            main_similarity: similarity(number, of_asked.last())
-                - similarity(number, of_asked.first()),
-            lacks_main: main_terms.iter().filter(|term| !has(term)).count() as f32
-                / main_terms.len().max(1) as f32,
+            off_subject: main
+                .map_or(0.0, |_| (RELATED - similarity(number, of_asked.last())).max(0.0)),
             words: rule.coverage.unwrap_or(unweighed),
             missing_name: names.iter().any(|name| !words::terms(name).iter().all(has)).into(),
             lacks_number: (asks_number

@@ -38,10 +38,8 @@ features!(RuleFeatures {
     similarity,
     /// The share of the question's words that the rule has.
     words,
-    /// The share of the words of its main clause that the rule lacks, if circumstances follow that.
-    lacks_main,
-    /// How much nearer the rule is to that clause than to the whole question.
-    main_similarity,
+    /// How unlike the rule is to the question's main clause. Such a rule matches only the circumstances.
+    off_subject,
     /// The reader's log-odds that the rule answers the question.
     reader,
     /// The logarithm of the question's length in words. A reranker scores a long question lower.

@@ -110,10 +110,16 @@ fn parts_of(query: &Query, sign: &str, config: &Config) -> Vec<(String, f32)> {
     let seen = if sign.is_empty() { &query.scene } else { sign };
     let text = if query.named_words(config) > 0 { &query.question } else { seen };
     let options = query.options.iter().map(String::as_str);
-    let mut parts = share(clauses(text), config.search.clauses, config);
+    let weights = &config.search;
+    // "Which is true?" leaves its subject to the options.
+    let (for_clauses, for_options) = match named_words(text, config) {
+        ..=1 if !query.options.is_empty() => (0.0, WHOLE_WEIGHT + weights.options),
+        _ => (weights.clauses, weights.options),
+    };
+    let mut parts = share(clauses(text), for_clauses, config);
     let main = main_clause(&query.question, config).filter(|_| query.options.is_empty());
-    parts.extend(share(main.into_iter(), config.search.main_clause, config));
-    parts.extend(share(options.take(Prompt::MAX_OPTIONS), config.search.options, config));
+    parts.extend(share(main.into_iter(), weights.main_clause, config));
+    parts.extend(share(options.take(Prompt::MAX_OPTIONS), for_options, config));
     parts.extend(share(
         query.keywords.iter().map(String::as_str).take(MAX_KEYWORDS),
         KEYWORDS_WEIGHT,

@@ -44,7 +44,7 @@ fn assert_answer(question: &str, has: &[&str], lacks: &[&str], section: &str) {
 #[ignore = "needs ROADVQA_TEST_DATA and downloads models"]
 fn a_tables_cell() {
     let question = "What is the speed limit for a car towing a caravan on a motorway?";
-    assert_answer(question, &["towing caravans", "Motorways: 60 mph"], &["70"], "Rule 124");
+    assert_answer(question, &["towing caravans", "Motorways: 60 mph"], &["70"], "Speed limits");
 }
 
 #[test]
@@ -115,8 +115,8 @@ fn the_rule_is_for_the_one_who_asks() {
 fn the_citation_backs_the_answer() {
     assert_answer(
         "May I use my phone while stopped at a red light?",
-        &["MUST NOT use a hand-held"],
-        &[],
+        &["MUST NOT pick up and use your hand-held phone", "stationary in traffic"],
+        &["red light"],
         "Rule 149",
     );
 }
