@@ -29,7 +29,7 @@ const MAX_QUESTION_WORDS: usize = 25;
 pub(super) struct Assessment {
     /// Best first, each with its probability.
     rules: Vec<((Rule, f32), RuleFeatures)>,
-    asked: BTreeSet<Term>,
+    question: String,
     pub steps: Vec<Step>,
 }
 
@@ -68,8 +68,7 @@ impl Assessment {
             )
         };
         let steps = rules.iter().map(step).collect();
-        let asked = words::terms(question).into_iter().collect();
-        Ok(Self { rules, asked, steps })
+        Ok(Self { rules, question: question.to_owned(), steps })
     }
 
     /// The probability that some rule answers the question.
@@ -85,6 +84,7 @@ impl Assessment {
         else {
             return Vec::new();
         };
+        let asks_leave = config.words.permits.occur_in(&Tokens::new(&self.question));
         let forbids = |rule: &Rule| config.words.forbids.occur_in(&Tokens::new(&rule.text));
         let (mut chosen, mut length) = (vec![best], words::count(&best.text));
         for ((rule, probability), features) in self.rules.iter().take(MAX_QUOTED).skip(1) {
@@ -95,7 +95,10 @@ impl Assessment {
                 && features.off_subject < RELATED / 2.0;
             if is_likely && !is_rival && length <= MAX_QUOTED_WORDS {
                 // Someone who stops reading early should have met the ban.
-                let leads = forbids(rule) && !forbids(chosen[0]) && *probability >= NEAR * highest;
+                let leads = asks_leave
+                    && forbids(rule)
+                    && !forbids(chosen[0])
+                    && *probability >= NEAR * highest;
                 chosen.insert(if leads { 0 } else { chosen.len() }, rule);
             }
         }
@@ -104,8 +107,8 @@ impl Assessment {
 
     /// Whether `other` has every word of the question that `rule` has, and more.
     fn matches_less(&self, rule: &Rule, other: &Rule) -> bool {
-        let [own, others] =
-            [rule, other].map(|rule| &BTreeSet::from_iter(words::terms(&rule.text)) & &self.asked);
+        let terms = |text: &str| BTreeSet::from_iter(words::terms(text));
+        let [own, others] = [rule, other].map(|rule| &terms(&rule.text) & &terms(&self.question));
         own.len() < others.len() && own.is_subset(&others)
     }
 }

@@ -35,7 +35,14 @@ impl Lookup {
             Status::Quoted => reply
                 .text
                 .split("\n\n")
-                .find(|rule| self.lamp.is_none() || first_lamp(rule, config) == self.lamp),
+                .filter(|rule| {
+                    self.lamp.is_none() || lamps_in(rule, config).first() == self.lamp.as_ref()
+                })
+                .min_by_key(|rule| {
+                    lamps_in(rule, config)
+                        .iter()
+                        .any(|&lamp| self.lamp.is_some_and(|own| own != lamp))
+                }),
             Status::Answered => Some(&reply.text[..]),
             _ => None,
         };
@@ -64,13 +71,13 @@ impl Lookup {
     }
 }
 
-/// The colour that a text names first.
-fn first_lamp(text: &str, config: &SceneConfig) -> Option<Lamp> {
+/// The colours that a text names, in order.
+fn lamps_in(text: &str, config: &SceneConfig) -> Vec<Lamp> {
     let Tokens(tokens) = Tokens::new(text);
     let at = |start: usize| {
         Lamp::ALL
             .into_iter()
             .find(|&lamp| config.lamp(lamp).words.length_at_start(&tokens[start..]).is_some())
     };
-    (0..tokens.len()).find_map(at)
+    (0..tokens.len()).filter_map(at).collect()
 }
