@@ -75,20 +75,22 @@ impl Query {
 
 /// How many words of `text` name a subject.
 pub(crate) fn named_words(text: &str, config: &Config) -> usize {
-    words::content_words(text)
-        .filter(|word| !config.words.vague.contains(&words::stem(&word.text)))
-        .count()
+    named(text, config).count()
+}
+
+fn named(text: &str, config: &Config) -> impl Iterator<Item = words::Word> {
+    words::content_words(text).filter(|word| !config.words.vague.contains(&words::stem(&word.text)))
 }
 
 /// What a question asks, without the circumstances after it: "May I smoke" of "May I smoke while refuelling?"
 pub(crate) fn main_clause<'a>(question: &'a str, config: &Config) -> Option<&'a str> {
     let asking = question.unicode_sentences().last()?;
-    let starts_circumstance = |(start, word): (usize, &str)| {
-        let (main, rest) = asking.split_at(start);
-        let is_joint = config.words.circumstances.start(&Tokens::new(word));
-        (is_joint && named_words(main, config) > 0 && named_words(rest, config) > 0).then_some(main)
-    };
-    asking.unicode_word_indices().find_map(starts_circumstance)
+    let first_named = named(asking, config).next()?.span.start;
+    let (joint, _) = asking.unicode_word_indices().find(|&(start, word)| {
+        start > first_named && config.words.circumstances.start(&Tokens::new(word))
+    })?;
+    let (main, rest) = asking.split_at(joint);
+    (named_words(rest, config) > 0).then_some(main)
 }
 
 impl From<&Prompt> for Query {

@@ -27,10 +27,16 @@ const MAX_READER_LOG_ODDS: f32 = 6.0;
 const MAX_QUESTION_WORDS: usize = 25;
 
 pub(super) struct Assessment {
-    /// Best first, each with its probability.
-    rules: Vec<((Rule, f32), RuleFeatures)>,
+    /// Best first.
+    candidates: Vec<Candidate>,
     question: String,
     pub steps: Vec<Step>,
+}
+
+struct Candidate {
+    rule: Rule,
+    probability: f32,
+    features: RuleFeatures,
 }
 
 impl Assessment {
@@ -52,42 +58,48 @@ impl Assessment {
             read(question, &mut rules, reader.as_ref(), &options.search.config.prompts)?;
             weights = &all.with_reader;
         }
-        let (rules, features): (Vec<&Rule>, Vec<RuleFeatures>) = rules.into_iter().unzip();
         let logits: Vec<f32> =
-            features.iter().map(|features| features.weighed_by(weights)).collect();
+            rules.iter().map(|(_, features)| features.weighed_by(weights)).collect();
         let probabilities =
             vlm_api::OptionScores::from_logits(&[&logits[..], &[0.0]].concat()).probabilities;
 
-        let mut rules: Vec<_> =
-            rules.into_iter().cloned().zip(probabilities).zip(features).collect();
-        rules.sort_by(|((_, a), _), ((_, b), _)| b.total_cmp(a));
-        let step = |((rule, probability), features): &((Rule, f32), RuleFeatures)| {
+        let mut candidates: Vec<_> = (rules.into_iter().zip(probabilities))
+            .map(|((rule, features), probability)| Candidate {
+                rule: rule.clone(),
+                probability,
+                features,
+            })
+            .collect();
+        candidates.sort_by(|a, b| b.probability.total_cmp(&a.probability));
+        let step = |Candidate { rule, probability, features }: &Candidate| {
             Step::new(
                 "rule",
                 format!("{probability:.2} {}\n{features}\n{}", rule.heading(), rule.text),
             )
         };
-        let steps = rules.iter().map(step).collect();
-        Ok(Self { rules, question: question.to_owned(), steps })
+        let steps = candidates.iter().map(step).collect();
+        Ok(Self { candidates, question: question.to_owned(), steps })
     }
 
     /// The probability that some rule answers the question.
     pub(super) fn coverage(&self) -> f32 {
-        self.rules.iter().map(|((_, probability), _)| probability).sum()
+        self.candidates.iter().map(|candidate| candidate.probability).sum()
     }
 
     /// The rules to answer with: none if the question is not covered.
     pub(super) fn answering(&self, config: &Config) -> Vec<&Rule> {
         let (coverage, thresholds) = (self.coverage(), &config.thresholds);
-        let Some(((best, highest), _)) =
-            self.rules.first().filter(|_| coverage >= thresholds.covered)
+        let Some(Candidate { rule: best, probability: highest, .. }) =
+            self.candidates.first().filter(|_| coverage >= thresholds.covered)
         else {
             return Vec::new();
         };
         let asks_leave = config.words.permits.occur_in(&Tokens::new(&self.question));
         let forbids = |rule: &Rule| config.words.forbids.occur_in(&Tokens::new(&rule.text));
         let (mut chosen, mut length) = (vec![best], words::count(&best.text));
-        for ((rule, probability), features) in self.rules.iter().take(MAX_QUOTED).skip(1) {
+        for Candidate { rule, probability, features } in
+            self.candidates.iter().take(MAX_QUOTED).skip(1)
+        {
             length += words::count(&rule.text);
             // Another row's figure would be taken for a second answer.
             let is_rival = best.is_row && rule.is_row && self.matches_less(rule, best);

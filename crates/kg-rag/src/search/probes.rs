@@ -112,11 +112,10 @@ fn parts_of(query: &Query, sign: &str, config: &Config) -> Vec<(String, f32)> {
     let options = query.options.iter().map(String::as_str);
     let weights = &config.search;
     // "Which is true?" leaves its subject to the options.
-    let (for_clauses, for_options) = match named_words(text, config) {
-        ..=1 if !query.options.is_empty() => (0.0, WHOLE_WEIGHT + weights.options),
-        _ => (weights.clauses, weights.options),
+    let (mut parts, for_options) = match named_words(text, config) {
+        ..=1 if !query.options.is_empty() => (Vec::new(), WHOLE_WEIGHT + weights.options),
+        _ => (share(clauses(text), weights.clauses, config), weights.options),
     };
-    let mut parts = share(clauses(text), for_clauses, config);
     let main = main_clause(&query.question, config).filter(|_| query.options.is_empty());
     parts.extend(share(main.into_iter(), weights.main_clause, config));
     parts.extend(share(options.take(Prompt::MAX_OPTIONS), for_options, config));

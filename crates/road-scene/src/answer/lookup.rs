@@ -30,20 +30,10 @@ impl Lookup {
         answer.steps.extend(reply.steps);
         answer.seconds.retrieve += reply.seconds.retrieve;
         answer.warnings.extend(reply.warnings);
-        let rule = match reply.status {
-            // The rules for the three colours are so alike that a search may put another's first.
-            Status::Quoted => reply
-                .text
-                .split("\n\n")
-                .filter(|rule| {
-                    self.lamp.is_none() || lamps_in(rule, config).first() == self.lamp.as_ref()
-                })
-                .min_by_key(|rule| {
-                    lamps_in(rule, config)
-                        .iter()
-                        .any(|&lamp| self.lamp.is_some_and(|own| own != lamp))
-                }),
-            Status::Answered => Some(&reply.text[..]),
+        let rule = match (reply.status, self.lamp) {
+            (Status::Quoted, Some(lamp)) => rule_for(lamp, &reply.text, config),
+            (Status::Quoted, None) => reply.text.split("\n\n").next(),
+            (Status::Answered, _) => Some(&reply.text[..]),
             _ => None,
         };
         let Some(rule) = rule.filter(|rule| !answer.text.contains(rule)) else { return Ok(()) };
@@ -69,6 +59,16 @@ impl Lookup {
         );
         Ok(())
     }
+}
+
+/// The rules for the three colours are so alike that a search may put another's first. So this takes a quoted rule
+/// that names `lamp` first, and if it can, one that names no other.
+fn rule_for<'a>(lamp: Lamp, quoted: &'a str, config: &SceneConfig) -> Option<&'a str> {
+    let rules = quoted.split("\n\n").map(|rule| (rule, lamps_in(rule, config)));
+    rules
+        .filter(|(_, named)| named.first() == Some(&lamp))
+        .min_by_key(|(_, named)| named.iter().any(|&other| other != lamp))
+        .map(|(rule, _)| rule)
 }
 
 /// The colours that a text names, in order.
