@@ -8,6 +8,7 @@ from typing import Any
 import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
+from openpyxl.drawing.image import Image as SheetImage
 from PIL import Image, ImageDraw
 
 OUT = Path(__file__).parent.parent / "crates/datasets/tests/fixtures"
@@ -104,6 +105,18 @@ def workbooks() -> None:
     book.save(OUT / "two-sheets.xlsx")
 
 
+def pasted() -> None:
+    """Pictures that lie over the first and the third question's rows."""
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet.append(["question", "picture", "answer"])
+    for number in range(3):
+        sheet.append([f"Question {number}?", None, "Yes"])
+    for colour, cell in [("red", "B2"), ("green", "B4")]:
+        sheet.add_image(SheetImage(OUT / f"{colour}.png"), cell)
+    book.save(OUT / "pasted.xlsx")
+
+
 def outlines() -> None:
     """Boxes as CODA-LM's converter draws them: whole, fractional, and over the edge."""
     image = Image.new("RGB", (32, 24))
@@ -116,4 +129,5 @@ if __name__ == "__main__":
     hub_shards(png("red"), png("green"))
     lingoqa()
     workbooks()
+    pasted()
     outlines()

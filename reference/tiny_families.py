@@ -27,6 +27,9 @@ HALVES = {"image_mean": [0.5] * 3, "image_std": [0.5] * 3}
 IMAGENET = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.229, 0.224, 0.225]}
 SYSTEM = "你是书生·万象，英文名是InternVL，是由上海人工智能实验室、清华大学及多家合作单位联合开发的多模态大语言模型。"
 
+# A model is asked not to reason, and is told no date but its template's own.
+TEMPLATE_SETTINGS = {"enable_thinking": False, "date_string": "26 Jul 2024"}
+
 # A picture is a file with a width and a height. A clip also has a number of frames and their rate.
 PICTURES: list[list[Any]] = [
     *([(NOISE, *size), "Wet?"] for size in [(32, 32), (1, 1), (200, 120), (45, 131), (300, 70), (90, 400), (17, 23)]),
@@ -87,25 +90,36 @@ def edit(file: Path, change: Callable[[dict[str, Any]], Any]) -> None:
     file.write_text(json.dumps(settings, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
-def reply(model: Any, processor: Any, parts: list[Any], system: str | None, **sampling: Any) -> dict[str, Any]:
-    noise, content, media = open_on_white(FIXTURES / NOISE), [], {"images": [], "videos": []}  # type: ignore[var-annotated]
+def reply(
+    model: Any, processor: Any, parts: list[Any], system: str | None, logit_stride: int = 5, **sampling: Any
+) -> dict[str, Any]:
+    noise, media = open_on_white(FIXTURES / NOISE), {"images": [], "videos": []}  # type: ignore[var-annotated]
+    turns: list[dict[str, Any]] = [{"role": "user", "content": []}]
     options: dict[str, Any] = {}
-    for part in parts:
-        if isinstance(part, str):
-            content.append({"type": "text", "text": part})
-        elif len(part) == 3:
-            content.append({"type": "image"})
-            media["images"].append(repeated(noise, *part[1:]))
-        else:
-            _, width, height, count, rate = part
-            content.append({"type": "video"})
-            # Each frame starts one row further down.
-            strip = np.asarray(repeated(noise, width, height + count))
-            media["videos"].append(np.stack([strip[frame : frame + height] for frame in range(count)]))
-            metadata = VideoMetadata(total_num_frames=count, fps=rate, duration=count / rate)
-            options = {"video_metadata": [[metadata]], "do_sample_frames": True, **sampling}
-    turns = [{"role": "system", "content": [{"type": "text", "text": system}]}] if system else []
-    text = processor.apply_chat_template([*turns, {"role": "user", "content": content}], add_generation_prompt=True)
+    for part in [{"system": system}, *parts] if system else parts:
+        content = turns[-1]["content"]
+        match part:
+            case str():
+                content.append({"type": "text", "text": part})
+            case {"system": text}:
+                turns.insert(0, {"role": "system", "content": [{"type": "text", "text": text}]})
+            case {"reply": text}:
+                turns.append({"role": "assistant", "content": [{"type": "text", "text": text}]})
+                turns.append({"role": "user", "content": []})
+            case (_, width, height):
+                content.append({"type": "image"})
+                media["images"].append(repeated(noise, width, height))
+            case (_, width, height, count, rate):
+                content.append({"type": "video"})
+                # Each frame starts one row further down.
+                strip = np.asarray(repeated(noise, width, height + count))
+                media["videos"].append(np.stack([strip[frame : frame + height] for frame in range(count)]))
+                metadata = VideoMetadata(total_num_frames=count, fps=rate, duration=count / rate)
+                options = {"video_metadata": [[metadata]], "do_sample_frames": True, **sampling}
+    if isinstance(processor, transformers.PreTrainedTokenizerBase):
+        turns = [turn | {"content": "".join(part["text"] for part in turn["content"])} for turn in turns]
+        options = {"add_special_tokens": False}
+    text = processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False, **TEMPLATE_SETTINGS)
     given = {kind: [found] for kind, found in media.items() if found}
     inputs = processor(text=[text], **given, **options, return_tensors="pt")
     output = model.generate(
@@ -117,8 +131,8 @@ def reply(model: Any, processor: Any, parts: list[Any], system: str | None, **sa
         "detail": "high",
         "parts": parts,
         "prompt": [[token, len(list(run))] for token, run in itertools.groupby(prompt)],
-        "logit_stride": 5,
-        "logits": [round(logit, 5) for logit in output.logits[0][0, ::5].tolist()],
+        "logit_stride": logit_stride,
+        "logits": [round(logit, 5) for logit in output.logits[0][0, ::logit_stride].tolist()],
         "generated": len(generated),
         "answer": processor.decode(generated, skip_special_tokens=True).strip(),
     }

@@ -20,8 +20,9 @@ from smolvlm import FIXTURES as MODELS
 from smolvlm import open_on_white, repeated
 
 FIXTURES = Path(__file__).parents[1] / "crates/vlm-train/tests/fixtures"
-FAMILIES = ["tiny-smolvlm", "tiny-qwen", "tiny-llava", "tiny-internvl"]
-TRAINED = r".*((text|language)_model\.layers\..*_proj|connector.*proj|projector\.linear_.|merger\.mlp\.[02])"
+FAMILIES = ["tiny-smolvlm", "tiny-qwen", "tiny-llava", "tiny-internvl", "tiny-qwen3-vl", "tiny-internvl3_5"]
+TEXT_FAMILIES = ["tiny-llama", "tiny-qwen2", "tiny-qwen3"]
+TRAINED = r".*(model\.layers\..*_proj|connector.*proj|projector\.linear_.|\.merger\.(mlp\.[02]|linear_fc.))"
 SIZES = {"wide.png": (70, 30), "tall.png": (21, 45)}
 SAMPLES: list[dict[str, Any]] = [
     {"question": "Wet?", "images": ["wide.png"], "answers": ["Yes"]},
@@ -35,27 +36,34 @@ BATCH, STEPS, RATE = 3, 20, 3e-3
 
 
 def load(folder: Path) -> Any:
-    return transformers.AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    is_text = "vision_config" not in (folder / "config.json").read_text()
+    kind = transformers.AutoModelForCausalLM if is_text else transformers.AutoModelForImageTextToText
+    return kind.from_pretrained(folder, dtype=torch.float32)
 
 
 def encode(family: str, sample: dict[str, Any], end: int | None = None) -> Any:
     """The prompt. Given the end token, also the reply, which alone has labels."""
-    processor = transformers.AutoProcessor.from_pretrained(MODELS / family)
-    pillow = getattr(transformers, type(processor.image_processor).__name__.removesuffix("Pil") + "Pil")
-    processor.image_processor = pillow.from_pretrained(MODELS / family)
     question, reply = sample["question"], sample["answers"][0]
     if options := sample.get("options"):
         listing = "".join(f"{letter}. {option}\n" for letter, option in zip("AB", options, strict=True))
         question, reply = f"{question}\nChoices:\n{listing}Answer with the letter.", f"Answer: {reply}"
-    images = [Image.open(FIXTURES / name) for name in sample.get("images", [])]
-    content = [*({"type": "image"} for _ in images), {"type": "text", "text": question}]
-    text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    processor = tokenizer = transformers.AutoProcessor.from_pretrained(MODELS / family)
+    content: Any = question
+    media = {}
+    if family not in TEXT_FAMILIES:
+        pillow = getattr(transformers, type(processor.image_processor).__name__.removesuffix("Pil") + "Pil")
+        processor.image_processor, tokenizer = pillow.from_pretrained(MODELS / family), processor.tokenizer
+        images = [Image.open(FIXTURES / name) for name in sample.get("images", [])]
+        content = [*({"type": "image"} for _ in images), {"type": "text", "text": question}]
+        media = {"images": [images]} if images else {}
+    turns = [{"role": "user", "content": content}]
+    text = processor.apply_chat_template(turns, add_generation_prompt=True, tokenize=False)
     if end is None:
-        return processor(text=[text], images=[images], return_tensors="pt")
-    reply = ("" if text[-1].isspace() else " ") + reply + processor.tokenizer.decode(end)
-    inputs = processor(text=[text + reply], images=[images] if images else None, return_tensors="pt")
+        return processor(text=[text], **media, return_tensors="pt")
+    reply = ("" if text[-1].isspace() else " ") + reply + tokenizer.decode(end)
+    inputs = processor(text=[text + reply], **media, return_tensors="pt")
     inputs["labels"] = inputs["input_ids"].clone()
-    inputs["labels"][:, : -len(processor.tokenizer(reply)["input_ids"])] = -100
+    inputs["labels"][:, : -len(tokenizer(reply)["input_ids"])] = -100
     return inputs
 
 
@@ -91,8 +99,10 @@ def write_fixtures() -> None:
     for name, size in SIZES.items():
         repeated(open_on_white(MODELS / "noise.png"), *size).save(FIXTURES / name)
     (FIXTURES / "samples.jsonl").write_text("".join(json.dumps(sample) + "\n" for sample in SAMPLES))
+    texts = [{key: value for key, value in sample.items() if key != "images"} for sample in SAMPLES]
+    (FIXTURES / "texts.jsonl").write_text("".join(json.dumps(sample) + "\n" for sample in texts))
 
-    for family in FAMILIES:
+    for family in FAMILIES + TEXT_FAMILIES:
         torch.manual_seed(0)
         # With B not zero, A has a gradient from the first step on.
         config = peft.LoraConfig(r=2, lora_alpha=3, target_modules=TRAINED, init_lora_weights=False)
@@ -107,7 +117,7 @@ def write_fixtures() -> None:
 
         model = load(MODELS / family)
         for name, value in model.named_parameters():
-            in_decoder = re.search("text_model|language_model|lm_head", name)
+            in_decoder = family in TEXT_FAMILIES or re.search("text_model|language_model|lm_head", name)
             value.requires_grad = bool(in_decoder or re.fullmatch(TRAINED, name.rsplit(".", 1)[0]))
         expected = {"logits": logits, "lora": lora, "full": train(family, model)[0]}
         (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -6,7 +6,7 @@
 use anyhow::Context;
 use xshell::{Shell, cmd};
 
-use crate::{invariants, llama_cpp, python};
+use crate::{invariants, llama_cpp, python, templates};
 
 /// The examples that end in seconds. The second downloads a small model.
 const QUICK_EXAMPLES: [&str; 2] = ["own_burn_model", "own_vlm"];
@@ -15,6 +15,7 @@ pub(crate) fn test(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {
     let ignored = shell.var_os("ROADVQA_TEST_DATA").map(|_| "--include-ignored");
     if ignored.is_some() {
         llama_cpp::prepare(shell, without_smolvlm)?;
+        templates::prepare(shell)?;
     }
     let skip = without_smolvlm.then_some("--skip=published_smolvlm");
     cmd!(

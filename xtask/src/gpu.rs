@@ -38,7 +38,7 @@ pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
     cmd!(shell, "cargo build --profile gpu-check {SELECTION...} {TESTS...} --bins").run()?;
     Ok(cmd!(
         shell,
-        "cargo test --profile gpu-check {SELECTION...} {TESTS...} --no-fail-fast -- wgpu::"
+        "cargo test --profile gpu-check {SELECTION...} {TESTS...} --no-fail-fast -- wgpu:: a_toolkit_without"
     )
     .run()?)
 }

@@ -67,6 +67,11 @@ pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
                 !line.contains("println!") && !line.contains("print!"),
                 "{file} prints: report through a callback, or write to a handle"
             );
+            ensure!(
+                !line.contains("io::stdout()") && !line.contains("io::stderr()")
+                    || file.ends_with("cli/output.rs"),
+                "{file} writes to the terminal: go through the command's `output`, which takes out escape codes"
+            );
         }
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 mod bench;
 mod checks;
+mod cross;
 mod gpu;
 mod install;
 mod invariants;
@@ -9,6 +10,7 @@ mod llama_cpp;
 mod python;
 mod quality;
 mod reference;
+mod templates;
 
 use std::path::Path;
 
@@ -42,6 +44,8 @@ enum Task {
     },
     /// Test the CPU kernels on an emulated Arm processor
     ArmCheck,
+    /// Check that the command compiles for macOS and Windows, with wgpu
+    CrossCheck,
     /// Time roadvqa beside the tools that it replaces
     Bench(bench::Args),
     /// Measure how often answers are right; it needs ROADVQA_TEST_DATA
@@ -67,6 +71,7 @@ fn main() -> anyhow::Result<()> {
         Task::GpuBundle { profile } => gpu::bundle(&shell, &profile),
         Task::Install { without_smolvlm } => install::check(&shell, without_smolvlm),
         Task::ArmCheck => checks::arm(&shell),
+        Task::CrossCheck => cross::check(&shell),
         Task::Bench(args) => args.run(&shell),
         Task::Quality(args) => args.run(&shell),
         Task::Reference(args) => args.run(&shell),

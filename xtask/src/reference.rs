@@ -3,12 +3,13 @@
 use anyhow::ensure;
 use xshell::{Shell, cmd};
 
-use crate::python;
+use crate::{python, templates};
 
 /// Each script, with the requirements that it runs under.
 const SCRIPTS: &[(&str, &str)] = &[
     ("tiny_models", "torch"),
     ("tiny_families", "torch"),
+    ("tiny_conversations", "torch"),
     ("smolvlm", "torch"),
     ("clips", "torch"),
     ("embedders", "torch"),
@@ -17,6 +18,8 @@ const SCRIPTS: &[(&str, &str)] = &[
     ("pictures", "torch"),
     ("kernel_fixtures", "torch"),
     ("training", "torch"),
+    ("variations", "torch"),
+    ("proportions", "torch"),
     ("eval_loop", "torch"),
     ("dataset_fixtures", "tables"),
     ("metrics", "metrics"),
@@ -36,6 +39,7 @@ impl Args {
             shell.var_os("ROADVQA_TEST_DATA").is_some(),
             "set ROADVQA_TEST_DATA to the test data; see docs/contributing.md"
         );
+        templates::prepare(shell)?;
         for &(script, requirements) in SCRIPTS {
             if self.scripts.is_empty() || self.scripts.iter().any(|wanted| wanted == script) {
                 let python = python::with(shell, requirements)?;

@@ -88,7 +88,6 @@ pub fn check(
         match crate::open(path, options) {
             Err(error) => checker.add_error(error),
             Ok(mut samples) => {
-                samples.warnings().iter().for_each(|warning| on_event(Event::Warning(warning)));
                 while let Some(item) = samples.next() {
                     on_event(Event::Progress);
                     match (item, samples.place()) {
@@ -97,6 +96,7 @@ pub fn check(
                         (Err(error), _) => checker.add_error(error),
                     }
                 }
+                samples.warnings().iter().for_each(|warning| on_event(Event::Warning(warning)));
             }
         }
         checker.end_file();

@@ -54,6 +54,15 @@ impl Error {
     }
 }
 
+impl From<safekeep::Error> for Error {
+    fn from(safekeep::Error { path, cause }: safekeep::Error) -> Self {
+        match cause {
+            safekeep::Cause::Io(cause) => Self::Io { path, cause },
+            other => Self::file(&path, other),
+        }
+    }
+}
+
 /// Where a record is. It prints as the file and a line, a row or a key.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {

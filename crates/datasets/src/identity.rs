@@ -7,6 +7,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use blake3::{Hash, Hasher};
+use safekeep::Digest;
 
 use crate::{Picture, Sample};
 
@@ -39,7 +40,7 @@ pub(crate) struct Identities {
     by_path: HashMap<PathBuf, usize>,
     /// Holds the first file with each start, until a second makes it worth reading.
     by_start: HashMap<Hash, Option<(PathBuf, usize)>>,
-    by_content: HashMap<Hash, usize>,
+    by_content: HashMap<Digest, usize>,
     count: usize,
 }
 
@@ -57,7 +58,8 @@ impl Identities {
 
         let mut options: Vec<_> = sample.options.iter().map(|option| plain(option)).collect();
         options.sort();
-        let content = (plain(&sample.full_question()), options, &media, &sample.regions);
+        let history = sample.extra.get(Sample::HISTORY);
+        let content = (plain(&sample.full_question()), options, &media, &sample.regions, history);
         let content = blake3::hash(serde_json::json!(content).to_string().as_bytes());
 
         let scene = sample.scene.clone().map(Tie::Scene);
@@ -98,7 +100,7 @@ impl Identities {
             first.insert(Some((path.to_owned(), number)));
             return Ok(number);
         }
-        Ok(self.number_by_content(key, hash_file(path)?, number))
+        Ok(self.number_by_content(key, Digest::of_file(path)?, number))
     }
 
     fn embedded(&mut self, bytes: &[u8], faults: &mut Vec<String>) -> usize {
@@ -107,12 +109,12 @@ impl Identities {
         }
         let number = self.new_number();
         let key = start_key(bytes.len() as u64, &bytes[..bytes.len().min(START_BYTES)]);
-        self.number_by_content(key, blake3::hash(bytes), number)
+        self.number_by_content(key, Digest::of(bytes), number)
     }
 
-    fn number_by_content(&mut self, start: Hash, content: Hash, number_if_new: usize) -> usize {
+    fn number_by_content(&mut self, start: Hash, content: Digest, number_if_new: usize) -> usize {
         if let Some((path, number)) = self.by_start.entry(start).or_default().take()
-            && let Ok(content) = hash_file(&path)
+            && let Ok(content) = Digest::of_file(&path)
         {
             self.by_content.insert(content, number);
         }
@@ -125,7 +127,8 @@ impl Identities {
     }
 }
 
-const NOT_A_PICTURE: &str = "it is not a JPEG, PNG, WebP, GIF, BMP or TIFF file";
+const NOT_A_PICTURE: &str =
+    "it is not a JPEG, PNG, WebP, GIF, BMP or TIFF file; convert it to one of those";
 
 fn looks_like_a_picture(start: &[u8]) -> bool {
     image::guess_format(start).is_ok_and(|format| format.reading_enabled())
@@ -133,10 +136,6 @@ fn looks_like_a_picture(start: &[u8]) -> bool {
 
 fn start_key(length: u64, start: &[u8]) -> Hash {
     Hasher::new().update(&length.to_le_bytes()).update(start).finalize()
-}
-
-fn hash_file(path: &Path) -> io::Result<Hash> {
-    Ok(Hasher::new().update_reader(File::open(path)?)?.finalize())
 }
 
 /// A text without its letter case and spacing.

@@ -23,7 +23,6 @@ mod error;
 mod format;
 mod formula;
 mod identity;
-mod journal;
 mod paths;
 mod prompt;
 mod read;
@@ -38,8 +37,8 @@ pub use check::{Problem, ProblemKind, Report, check};
 pub use error::{Error, Place, UnknownName};
 pub use format::Format;
 #[doc(hidden)]
-pub use journal::Journal;
-pub use read::{Event, ReadOptions, Samples, open};
+pub use prompt::media_digest;
+pub use read::{Event, ReadOptions, Samples, files, open};
 pub use record::Field;
 pub use sample::{Kind, Picture, Region, Sample};
 pub use split::{Part, Split, SplitOptions, split};

@@ -36,9 +36,3 @@ pub(crate) fn folder_name(folder: &Path) -> String {
     let absolute = std::path::absolute(Path::new(".").join(folder)).unwrap_or_default();
     name(&absolute).into_owned()
 }
-
-pub(crate) fn is_same_file(first: &Path, second: &Path) -> bool {
-    first
-        .canonicalize()
-        .is_ok_and(|first| second.canonicalize().is_ok_and(|second| first == second))
-}

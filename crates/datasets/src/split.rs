@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use safekeep::Replacement;
 use serde::Serialize;
 
 use crate::identity::Identities;
-use crate::write::refuse_to_replace;
 use crate::{Error, Event, ReadOptions, Writer};
 
 /// Training comes first: it takes whatever the others leave.
@@ -22,11 +22,13 @@ pub struct SplitOptions {
     pub test: f64,
     /// The same seed gives the same parts, on any machine.
     pub seed: u64,
+    /// Replace the parts of an earlier split. Otherwise they are refused.
+    pub force: bool,
 }
 
 impl Default for SplitOptions {
     fn default() -> Self {
-        Self { validation: 0.0, test: 0.2, seed: 0 }
+        Self { validation: 0.0, test: 0.2, seed: 0, force: false }
     }
 }
 
@@ -64,7 +66,7 @@ struct Group {
 /// Writes `train.jsonl`, `test.jsonl` and perhaps `validation.jsonl` into the folder `out`.
 ///
 /// Samples that share a scene, a picture, a video or their whole question go to the same part,
-/// so the shares are met only as nearly as whole groups allow.
+/// so the shares are met only as nearly as whole groups allow. All the parts are written, or none.
 pub fn split(
     path: &Path,
     reading: &ReadOptions,
@@ -78,12 +80,15 @@ pub fn split(
         return Err(Error::file(path, reason));
     }
     let files = NAMES.map(|name| out.join(format!("{name}.jsonl")));
+    safekeep::protect_inputs(&files, crate::files(path, reading))?;
     for (file, share) in files.iter().zip(shares) {
-        refuse_to_replace(path, file)?;
         if share == 0.0 && file.exists() {
             let reason = "it is left from another split and would overlap this one; remove it";
             return Err(Error::file(file, reason));
         }
+    }
+    if !options.force {
+        files.iter().try_for_each(|file| safekeep::protect_existing(file))?;
     }
 
     let (groups, skipped) = find_groups(path, reading, options.seed, on_event)?;
@@ -113,12 +118,13 @@ pub fn split(
         }
     }
 
-    let mut parts = Vec::new();
+    let (mut parts, mut replacement) = (Vec::new(), Replacement::default());
     for (part, writer) in writers {
         let groups = part_of_group.iter().filter(|&&own| own == part).count() as u64;
         let (name, path) = (NAMES[part], files[part].clone());
-        parts.push(Part { name, path, samples: writer.finish()?, groups });
+        parts.push(Part { name, path, samples: writer.stage(&mut replacement)?, groups });
     }
+    replacement.commit()?;
     Ok(Split { parts, skipped })
 }
 

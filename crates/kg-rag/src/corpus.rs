@@ -1,20 +1,26 @@
 //! What a search holds in memory. It follows from the set of documents alone, not from the order
-//! in which they were added or from those that were removed.
+//! in which they were added or from those that were removed. It never changes, so any number of searches share it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
 use crate::figures::Matcher;
 use crate::graph::Graph;
 use crate::lexicon::Lexicon;
-use crate::vectors::Vectors;
+use crate::store::EmbedderRecord;
+use crate::vectors::{LEAST_SHARED, Vectors};
 
 /// Passages, chunks and figures are numbered through all the documents, taken by name.
 pub(crate) struct Corpus {
+    /// `None` while there are no documents.
+    pub embedder: Option<EmbedderRecord>,
     pub documents: Vec<Document>,
     pub chunks: Vec<Chunk>,
     pub passages: Vec<Passage>,
+    /// One for each passage.
+    pub texts: Vec<Text>,
     /// Each passage's chunk again, compactly, or `u32::MAX` if the passage is not searchable.
     pub searchable_chunks: Vec<u32>,
     pub figures: Vec<Figure>,
@@ -33,8 +39,6 @@ pub(crate) struct Corpus {
 }
 
 pub(crate) struct Document {
-    /// Its key in the store.
-    pub id: i64,
     pub name: String,
     pub first_passage: usize,
 }
@@ -58,6 +62,23 @@ pub(crate) struct Passage {
     pub searchable: bool,
 }
 
+/// A passage's words and place. Texts that are equal share their memory.
+pub(crate) struct Text {
+    pub start: usize,
+    pub end: usize,
+    pub gap: Arc<str>,
+    pub text: Arc<str>,
+    pub prose: Arc<str>,
+    pub context: Arc<str>,
+}
+
+impl Text {
+    /// The prose after its headings and lead-ins.
+    pub(crate) fn statement(&self) -> String {
+        format!("{} {}", self.context, self.prose)
+    }
+}
+
 pub(crate) struct Figure {
     pub passage: usize,
     pub path: String,
@@ -65,8 +86,11 @@ pub(crate) struct Figure {
 }
 
 impl Corpus {
-    pub(crate) fn new(dimensions: usize) -> Self {
+    pub(crate) fn new(embedder: Option<EmbedderRecord>) -> Self {
+        let dimensions = embedder.as_ref().map_or(0, |embedder| embedder.dimensions);
         Self {
+            embedder,
+            texts: Vec::new(),
             documents: Vec::new(),
             chunks: Vec::new(),
             passages: Vec::new(),
@@ -82,6 +106,11 @@ impl Corpus {
             graph: Graph::default(),
             matcher: Matcher::default(),
         }
+    }
+
+    /// Whether one search is worth sharing among rayon's threads. A smaller one stays on its caller's.
+    pub(crate) fn is_large(&self) -> bool {
+        self.passages.len() >= LEAST_SHARED
     }
 
     pub(crate) fn chunk_of(&self, passage: usize) -> &Chunk {

@@ -72,6 +72,16 @@ pub enum Error {
         /// The name that was given.
         document: String,
     },
+    /// A document to remove is named like a file that is not in the index.
+    #[error("{document} is not in the index {}, where that name stands for {indexed}; to remove that, name its file", path.display())]
+    AmbiguousDocument {
+        /// The index.
+        path: PathBuf,
+        /// The name that was given.
+        document: String,
+        /// Where the document of that name is from.
+        indexed: String,
+    },
     /// A file of prompts, thresholds and words could not be used.
     #[error("cannot use the configuration {}: {cause}", path.display())]
     Config {
@@ -128,6 +138,10 @@ pub(crate) enum Unreadable {
     PastLimit(String),
     #[error("it is encrypted; save a copy without the password")]
     Encrypted,
+    #[error(
+        "its author forbids copying its text; ask for a copy that allows it, or for another format"
+    )]
+    CopyingForbidden,
     #[error("it is damaged, or not what its name says: {0}")]
     Damaged(String),
     #[error("the program {} is needed to read it; install {}", .0.name, .0.package)]
@@ -138,6 +152,14 @@ pub(crate) enum Unreadable {
     Encoding { line: usize, encoding: &'static str },
     #[error("a file in the index has that name")]
     NameTaken,
+    #[error("it leads out of what was added, to {}; add that too if it is meant", .0.display())]
+    Outside(PathBuf),
+    #[error(
+        "it holds no documents now, as if it were not mounted; the index keeps its {0} until they are removed by name"
+    )]
+    Emptied(usize),
+    #[error("{0}; the index keeps its earlier text")]
+    KeptEarlier(Box<Unreadable>),
     #[error("it holds no text")]
     NoText,
 }

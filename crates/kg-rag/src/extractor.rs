@@ -1,9 +1,9 @@
 //! Entities, relations and keywords from a language model, for those who have a good one.
 
 use std::fmt;
-use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
+use safekeep::{Digest, cache};
 use vlm_api::{Error, GenerateOptions, Prompt, Vlm};
 
 use crate::analyse::{Analysis, Mention, Passage, phrases};
@@ -21,7 +21,7 @@ const MAX_KEYWORDS: usize = 8;
 /// Has any [`Vlm`] extract entities and relations from documents, and keywords from questions.
 ///
 /// What it finds is added to what is found without a model, and only if the text really holds it.
-/// Replies are kept in a folder, by the model's name and the text, so that nothing is asked twice.
+/// Replies are kept in a folder, by the model's identity and the text, so that nothing is asked twice.
 ///
 /// ```no_run
 /// # fn index(index: &mut kg_rag::Index, model: &dyn vlm_api::Vlm, embedder: &dyn vlm_api::Embedder) -> Result<(), kg_rag::Error> {
@@ -49,8 +49,8 @@ impl<'a> Extractor<'a> {
         Self { model, cache: cache.into() }
     }
 
-    pub(crate) fn name(&self) -> &str {
-        self.model.name()
+    pub(crate) fn digest(&self) -> Digest {
+        self.model.identity().digest()
     }
 
     /// The keywords of a question, for [`Query::keywords`](crate::Query::keywords).
@@ -88,24 +88,16 @@ impl<'a> Extractor<'a> {
 
     fn ask(&self, text: &str, request: &str, max_tokens: usize) -> Result<String, Error> {
         let prompt = format!("{}\n\n{request}", text.trim());
-        let key = blake3::hash(format!("{}\0{prompt}", self.name()).as_bytes());
-        let file = self.cache.join(format!("{}.txt", &key.to_hex()[..32]));
-        if let Ok(reply) = std::fs::read_to_string(&file) {
+        let file = self.cache.join(self.digest().and(&prompt).to_string());
+        if let Some(reply) = cache::read(&file).and_then(|bytes| String::from_utf8(bytes).ok()) {
             return Ok(reply);
         }
         let options = GenerateOptions::default().with_max_tokens(max_tokens);
         let reply = self.model.generate(&Prompt::new().text(prompt), &options)?.text;
-        self.keep(&file, &reply)
-            .map_err(|error| Error::other(format!("cannot write {}: {error}", file.display())))?;
+        if !reply.trim().is_empty() {
+            cache::write(&file, reply.as_bytes()).map_err(Error::other)?;
+        }
         Ok(reply)
-    }
-
-    fn keep(&self, file: &Path, reply: &str) -> std::io::Result<()> {
-        std::fs::create_dir_all(&self.cache)?;
-        let mut partial = tempfile::NamedTempFile::new_in(&self.cache)?;
-        partial.write_all(reply.as_bytes())?;
-        partial.persist(file)?;
-        Ok(())
     }
 }
 
@@ -145,7 +137,7 @@ impl fmt::Debug for Extractor<'_> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter
             .debug_struct("Extractor")
-            .field("model", &self.name())
+            .field("model", &self.model.name())
             .field("cache", &self.cache)
             .finish()
     }

@@ -2,6 +2,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use safekeep::Digest;
 use serde::Serialize;
 use vlm_api::{Embedder, Figure, Image, Kind, Observation};
 
@@ -9,14 +10,14 @@ use crate::corpus::Corpus;
 use crate::export::Export;
 use crate::figures::Match;
 use crate::search::{self, Probes};
-use crate::store::{Fault, Record, Store};
+use crate::store::{Fault, Source, Store};
 use crate::update::{self, Listing};
 use crate::{AddOptions, Error, Found, Progress, Query, Report, SearchOptions, read};
 
 /// Documents, as a graph that can be searched, in one SQLite file.
 ///
 /// Any number of processes may use the file at once. Each document is written whole or not at all,
-/// and a search sees the documents as they were when it began.
+/// and a search sees the documents as they were when it began. Searches from several threads run side by side.
 pub struct Index {
     path: PathBuf,
     state: Mutex<State>,
@@ -40,6 +41,9 @@ pub struct Document {
     pub passages: usize,
     /// How many pictures it has.
     pub figures: usize,
+    /// Where its file was when it was added. A text from memory has none.
+    #[serde(skip)]
+    pub file: Option<PathBuf>,
 }
 
 impl Index {
@@ -80,13 +84,14 @@ impl Index {
 
     /// The name of the embedder that built the index; `None` while it is empty.
     pub fn embedder(&self) -> Result<Option<String>, Error> {
-        self.with(|state| Ok(state.store.embedder()?.map(|(name, _)| name)))
+        self.with(|state| Ok(state.store.embedder()?.map(|embedder| embedder.name)))
     }
 
     /// Brings the index up to date with these files, and with the documents in these folders.
     ///
     /// Only new and changed files are indexed, and documents that have left a folder are removed.
-    /// A file that cannot be read is [reported](Report::failed), and the rest go on.
+    /// A file that cannot be read, or a folder that looks unmounted, is [reported](Report::failed) and changes
+    /// nothing, and the rest go on. No link is followed out of what is added.
     pub fn add(
         &mut self,
         paths: impl IntoIterator<Item: AsRef<Path>>,
@@ -104,10 +109,8 @@ impl Index {
         options: &AddOptions,
         on_progress: &mut dyn FnMut(Progress),
     ) -> Result<Report, Error> {
-        let mut listing = Listing::default();
-        for path in paths {
-            listing.extend(path.as_ref())?;
-        }
+        let paths: Vec<_> = paths.into_iter().collect();
+        let listing = Listing::new(&paths.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         self.with(|state| update::update(&state.store, listing, embedder, options, on_progress))
     }
 
@@ -121,7 +124,7 @@ impl Index {
         Ok(self.with(|state| update::add_text(&state.store, name, text, embedder))??)
     }
 
-    /// Removes documents, given by name or by the path of their file, and all that only they
+    /// Removes documents, given by the path of their file or else by name, and all that only they
     /// supported. If one is not in the index, none is removed.
     pub fn remove(&mut self, documents: impl IntoIterator<Item: AsRef<str>>) -> Result<(), Error> {
         let names = documents.into_iter().map(|document| self.name_of(document.as_ref()));
@@ -130,13 +133,35 @@ impl Index {
     }
 
     fn name_of(&self, document: &str) -> Result<String, Error> {
-        let source = Path::new(document).canonicalize().unwrap_or_default();
-        let record = self.with(|State { store, .. }| {
-            Ok(store.record(document)?.or(store.record(&source.to_string_lossy())?))
-        })?;
-        let unknown =
-            || Error::UnknownDocument { path: self.path.clone(), document: document.to_owned() };
-        record.map(|record| record.name).ok_or_else(unknown)
+        let file = Path::new(document);
+        // The file may be gone, and its folder too.
+        let beside = || {
+            Some(Path::new(".").join(file.parent()?).canonicalize().ok()?.join(file.file_name()?))
+        };
+        for path in [beside(), file.canonicalize().ok(), std::path::absolute(file).ok()]
+            .into_iter()
+            .flatten()
+        {
+            if let Some(record) = self.with(|state| state.store.record_of(&Source::File(path)))? {
+                return Ok(record.name);
+            }
+        }
+        let (path, document) = (self.path.clone(), document.to_owned());
+        let Some(record) = self.with(|state| state.store.record_named(&document))? else {
+            return Err(Error::UnknownDocument { path, document });
+        };
+        let is_another = |indexed: &&Path| {
+            read::file(file)
+                .is_ok_and(|bytes| indexed.exists() || blake3::hash(&bytes) != record.digest)
+        };
+        match record.source.file().filter(is_another) {
+            Some(indexed) => Err(Error::AmbiguousDocument {
+                path,
+                document,
+                indexed: indexed.display().to_string(),
+            }),
+            None => Ok(record.name),
+        }
     }
 
     /// The documents, by name.
@@ -156,17 +181,9 @@ impl Index {
             drop(reading);
 
             let mut stale = Vec::new();
-            for record in records.into_iter().filter(Record::has_file) {
-                let file = Path::new(&record.source);
-                match read::file(file) {
-                    Ok(bytes)
-                        if update::is_current(
-                            store,
-                            &record,
-                            file,
-                            blake3::hash(&bytes).into(),
-                        )? => {}
-                    _ => stale.push(record.name),
+            for record in records {
+                if update::is_stale(store, &record)? {
+                    stale.push(record.name);
                 }
             }
             Ok(stale)
@@ -180,20 +197,18 @@ impl Index {
         embedder: &dyn Embedder,
         options: &SearchOptions,
     ) -> Result<Found, Error> {
-        self.expect_embedder(embedder)?;
-        // Pictures are matched and the embedder runs while others may use the index.
-        let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
+        let corpus = self.snapshot()?;
+        let expect = |sample| {
+            let checked =
+                corpus.embedder.iter().try_for_each(|recorded| recorded.expect(embedder, sample));
+            checked.map_err(|fault| fault.at(&self.path))
+        };
+        expect(None)?;
         let signs = search::recognise(&corpus, &query.images, options.mode);
         let sign = signs.first().map_or("", |&(figure, _)| &corpus.figures[figure].caption);
         let probes = Probes::new(query, sign, embedder, options)?;
-        self.with_corpus(|store, current| {
-            store.expect_embedder(embedder.name(), probes.sample_vector())?;
-            let signs = match Arc::ptr_eq(current, &corpus) {
-                true => signs,
-                false => search::recognise(current, &query.images, options.mode),
-            };
-            search::search(store, current, &probes, &signs, options)
-        })
+        expect(probes.sample_vector())?;
+        Ok(search::search(&corpus, &probes, &signs, options)?)
     }
 
     /// Whether a query should [look](Query::look) at its pictures first: it names too little to
@@ -202,13 +217,13 @@ impl Index {
         if !query.needs_scene(&options.config) {
             return Ok(false);
         }
-        let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
+        let corpus = self.snapshot()?;
         Ok(search::recognise(&corpus, &query.images, options.mode).is_empty())
     }
 
     /// The likeliest figure at each place in a picture that shows one.
     pub(crate) fn signs(&self, image: &Image) -> Result<Vec<Observation>, Error> {
-        let corpus = self.with_corpus(|_, corpus| Ok(corpus.clone()))?;
+        let corpus = self.snapshot()?;
         let mut signs: Vec<Observation> = Vec::new();
         for Match { figure, likeness, bounds } in corpus.matcher.find(image) {
             if signs.iter().filter_map(|sign| sign.bounds).all(|other| other.iou(bounds) < 0.3) {
@@ -247,6 +262,11 @@ impl Index {
             .map_err(Error::Export)
     }
 
+    /// The documents as they are now. The lock is held only to get them, and never while models or rayon run.
+    fn snapshot(&self) -> Result<Arc<Corpus>, Error> {
+        self.with_corpus(|_, corpus| Ok(corpus.clone()))
+    }
+
     /// Runs `work` on one state of the file.
     fn with_corpus<T>(
         &self,
@@ -255,7 +275,6 @@ impl Index {
         self.with(|State { store, corpus }| {
             let _reading = store.begin_reading()?;
             // This first read takes the lock, so the revision is that of the reads which follow.
-            store.embedder()?;
             let revision = store.revision()?;
             let current = match corpus.take().filter(|(loaded, _)| *loaded == revision) {
                 Some(current) => current,
@@ -266,16 +285,25 @@ impl Index {
     }
 
     pub(crate) fn expect_embedder(&self, embedder: &dyn Embedder) -> Result<(), Error> {
-        self.with(|state| state.store.expect_embedder(embedder.name(), None))
+        self.with(|state| state.store.expect_embedder(embedder, None))
     }
 
-    /// A hash of the documents' names and contents.
-    pub(crate) fn digest(&self) -> Result<blake3::Hash, Error> {
-        let mut hasher = blake3::Hasher::new();
-        for record in self.with(|state| state.store.records())? {
-            hasher.update(record.name.as_bytes()).update(&record.digest);
-        }
-        Ok(hasher.finalize())
+    /// A hash of the documents' names and contents, and of how they were read.
+    pub(crate) fn digest(&self) -> Result<Digest, Error> {
+        self.with(|State { store, .. }| {
+            let _reading = store.begin_reading()?;
+            store.records()?.into_iter().try_fold(Digest::default(), |digest, record| {
+                let pictures = store.linked_pictures(&record.name)?;
+                let reading = serde_json::json!([
+                    record.name,
+                    record.analysis,
+                    record.extractor,
+                    record.ocr_language,
+                    pictures
+                ]);
+                Ok(digest.and(record.digest).and(reading.to_string()))
+            })
+        })
     }
 }
 

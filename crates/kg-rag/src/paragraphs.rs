@@ -1,10 +1,10 @@
 //! A document's text, for uses other than an index.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{DocumentError, Unreadable};
-use crate::read::{self, Format, Kind, PictureSource, Reading};
-use crate::update::linked_file;
+use crate::read::{self, Format, Kind, Ocr, PictureSource, Reading};
+use crate::update::Links;
 
 /// A heading, a paragraph, an item of a list or a row of a table.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -26,18 +26,24 @@ pub struct Paragraph {
 
 /// Reads a document of any format that an [`Index`](crate::Index) takes, in reading order. Scans are read as English.
 ///
+/// Linked pictures are read only from the folders `within`.
+///
 /// ```
 /// # let folder = tempfile::tempdir()?;
 /// # let path = folder.path().join("rules.md");
 /// std::fs::write(&path, "# Bends\n\nNever *overtake* here.")?;
-/// assert_eq!(kg_rag::paragraphs(&path)?[1].text, "Never overtake here.");
+/// assert_eq!(kg_rag::paragraphs(&path, &[])?[1].text, "Never overtake here.");
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-pub fn paragraphs(path: impl AsRef<Path>) -> Result<Vec<Paragraph>, DocumentError> {
+pub fn paragraphs(
+    path: impl AsRef<Path>,
+    within: &[PathBuf],
+) -> Result<Vec<Paragraph>, DocumentError> {
     let path = path.as_ref();
     let parse = || {
         let format = Format::of(path).ok_or(Unreadable::Format)?;
-        format.parse(&read::file(path)?, Reading { ocr_language: "eng", on_progress: &mut |_| {} })
+        format
+            .parse(&read::file(path)?, Reading { ocr: &Ocr::new("eng"), on_progress: &mut |_| {} })
     };
     let content = parse().map_err(|cause| DocumentError::new(path, cause))?;
     let paragraphs = content.blocks.into_iter().map(|block| Paragraph {
@@ -48,7 +54,9 @@ pub fn paragraphs(path: impl AsRef<Path>) -> Result<Vec<Paragraph>, DocumentErro
         depth: if let Kind::Text { depth } = block.kind { depth } else { 0 },
         pictures: (block.pictures.into_iter())
             .filter_map(|picture| match picture.source {
-                PictureSource::Address(address) => linked_file(path, &address),
+                PictureSource::Address(address) => {
+                    Links { document: path, within }.read(&address).ok().flatten()
+                }
                 PictureSource::Embedded(drawing) => Some(drawing.jpeg),
             })
             .collect(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use vlm_api::{Embedder, Figure, Image};
+use vlm_api::{Digest, Embedder, Figure, Identity, Image};
 
 use crate::{Error, Found, Index, Query, SearchOptions};
 
@@ -31,6 +31,11 @@ pub trait Retriever: Send + Sync {
     /// A name that changes when the documents do.
     fn name(&self) -> &str;
 
+    /// What decides the evidence that it finds. The default is the name alone.
+    fn identity(&self) -> Identity {
+        Identity::named(self.name())
+    }
+
     /// The evidence, best first, within the [budget](SearchOptions::budget). Empty if nothing is relevant.
     fn retrieve(&self, query: &Query, options: &SearchOptions) -> Result<Found, vlm_api::Error>;
 
@@ -51,20 +56,32 @@ pub struct IndexRetriever<E> {
     pub(crate) index: Arc<Index>,
     embedder: E,
     name: String,
+    /// Of the documents, when it was made.
+    digest: Digest,
 }
 
 impl<E: Embedder> IndexRetriever<E> {
     /// Fails if another embedder built the index.
     pub fn new(index: Index, embedder: E) -> Result<Self, Error> {
         index.expect_embedder(&embedder)?;
-        let name = format!("documents {}", &index.digest()?.to_hex()[..8]);
-        Ok(Self { index: index.into(), embedder, name })
+        let digest = index.digest()?;
+        Ok(Self {
+            index: index.into(),
+            embedder,
+            name: format!("documents {}", &digest.to_string()[..8]),
+            digest,
+        })
     }
 }
 
 impl<E: Embedder> Retriever for IndexRetriever<E> {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn identity(&self) -> Identity {
+        // Another process may have updated the index since.
+        Identity::default().with("digest", self.index.digest().unwrap_or(self.digest))
     }
 
     fn retrieve(&self, query: &Query, options: &SearchOptions) -> Result<Found, vlm_api::Error> {

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use vlm_api::{Error, Image, Observation, Perceiver};
+use vlm_api::{Error, Identity, Image, Observation, Perceiver};
 
 use crate::Index;
 
@@ -28,6 +28,10 @@ impl SignMatcher {
 impl Perceiver for SignMatcher {
     fn name(&self) -> &str {
         "the documents' figures"
+    }
+
+    fn identity(&self) -> Identity {
+        Identity::default().with("digest", self.0.digest().unwrap_or_default())
     }
 
     fn perceive(&self, image: &Image) -> Result<Vec<Observation>, Error> {

@@ -7,6 +7,8 @@ const SCALE_BYTES: usize = 4;
 const BLOCK: usize = 128;
 /// So many stay in a core's cache while each query passes over them.
 const VECTORS_PER_TASK: usize = 1024;
+/// Fewer are compared in less time than it takes to hand the work to other threads.
+pub(crate) const LEAST_SHARED: usize = 16 * VECTORS_PER_TASK;
 
 /// A little-endian `f32` scale, then an `i8` for each component.
 #[derive(Clone)]
@@ -25,10 +27,24 @@ impl Vector {
     }
 }
 
+/// Which side of a search some texts are on.
+#[derive(Clone, Copy)]
+pub(crate) enum Role {
+    Query,
+    Document,
+}
+
 /// A vector for each text, all of one size.
-pub(crate) fn embed(embedder: &dyn Embedder, texts: &[String]) -> Result<Vec<Vector>, Error> {
+pub(crate) fn embed(
+    embedder: &dyn Embedder,
+    role: Role,
+    texts: &[String],
+) -> Result<Vec<Vector>, Error> {
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
-    let vectors = embedder.embed(&texts)?;
+    let vectors = match role {
+        Role::Query => embedder.embed_queries(&texts)?,
+        Role::Document => embedder.embed_documents(&texts)?,
+    };
     let is_sound = |vector: &Vec<f32>| {
         !vector.is_empty()
             && vector.len() == vectors[0].len()
@@ -80,8 +96,9 @@ impl Vectors {
             let with = |query: &&Vector| instructions.dispatch(Scan { query: &query.0, block });
             queries.iter().map(with).collect()
         };
-        let blocks: Vec<Vec<Vec<f32>>> =
-            self.bytes.par_chunks(VECTORS_PER_TASK * self.stride).map(compare).collect();
+        let tasks = self.bytes.par_chunks(VECTORS_PER_TASK * self.stride);
+        let least = if self.bytes.len() < LEAST_SHARED * self.stride { usize::MAX } else { 1 };
+        let blocks: Vec<Vec<Vec<f32>>> = tasks.with_min_len(least).map(compare).collect();
         let joined = |query: usize| {
             blocks.iter().map(|block| &block[query][..]).collect::<Vec<_>>().concat()
         };

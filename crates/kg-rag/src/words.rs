@@ -33,7 +33,7 @@ pub(crate) fn content_words(text: &str) -> impl Iterator<Item = Word> {
         })
         .filter(|span| !span.is_empty())
         .map(|span| Word { text: fold_case(&text[span.clone()]), span })
-        .filter(|word| !STOP_WORDS.contains(word.text.as_str()))
+        .filter(|word| !is_stop_word(&word.text))
 }
 
 /// The form that a lower-case word shares with its inflections.
@@ -67,14 +67,44 @@ pub(crate) fn is_unspaced(c: char) -> bool {
     matches!(c, '\u{0E00}'..='\u{0EFF}' | '\u{1780}'..='\u{17FF}' | '\u{3040}'..='\u{9FFF}')
 }
 
-/// `text` on one line, with single spaces.
+/// `text` on one line, with single spaces, and without what only serves typesetting.
 pub(crate) fn tidy(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
+    const LIGATURES: [&str; 7] = ["ff", "fi", "fl", "ffi", "ffl", "st", "st"];
+    let mut tidy = String::with_capacity(text.len());
+    for word in text.split_whitespace() {
+        if !tidy.is_empty() && !tidy.ends_with(' ') {
+            tidy.push(' ');
+        }
+        for c in word.chars() {
+            match c {
+                '\u{ad}' | '\u{2060}' | '\u{feff}' => {}
+                'ﬀ'..='ﬆ' => tidy.push_str(LIGATURES[c as usize - 'ﬀ' as usize]),
+                _ => tidy.push(c),
+            }
+        }
+    }
+    tidy.truncate(tidy.trim_end().len());
+    tidy
+}
+
+/// Raised text, with its digits raised too, so that they do not run into a number before them.
+pub(crate) fn superscript(text: &str) -> String {
+    const DIGITS: [char; 10] = ['⁰', '¹', '²', '³', '⁴', '⁵', '⁶', '⁷', '⁸', '⁹'];
+    text.chars().map(|c| c.to_digit(10).map_or(c, |digit| DIGITS[digit as usize])).collect()
+}
+
+pub(crate) fn is_stop_word(lower_case: &str) -> bool {
+    STOP_WORDS.contains(lower_case)
 }
 
 pub(crate) fn ends_sentence(text: &str) -> bool {
     let text = text.trim_end().trim_end_matches([')', '"', '\'', '’', '”']);
     text.ends_with(['.', '!', '?', '。', '！', '？'])
+}
+
+/// Whether it ends as a sentence, an item of a list or a lead-in does, and a title does not.
+pub(crate) fn ends_clause(text: &str) -> bool {
+    ends_sentence(text) || text.trim_end().ends_with([',', ';', ':', '，', '；', '：', '、'])
 }
 
 #[cfg(test)]

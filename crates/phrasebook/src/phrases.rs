@@ -7,7 +7,7 @@ pub fn fold_case(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
-    text.nfkc().collect::<String>().to_lowercase().replace('’', "'")
+    text.nfkc().collect::<String>().to_lowercase().replace('’', "'").replace('\u{ad}', "")
 }
 
 /// A text's words and currency signs, in lower case.

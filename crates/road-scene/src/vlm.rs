@@ -3,8 +3,8 @@ use std::time::Instant;
 
 use phrasebook::Classifier;
 use vlm_api::{
-    Answer, Embedder, Error, GenerateOptions, Image, Observation, OnText, OptionScores, Perceiver,
-    Prompt, Status, Step, Vlm, fill,
+    Answer, Embedder, Error, GenerateOptions, Identity, Image, Observation, OnText, OptionScores,
+    Perceiver, Prompt, Status, Step, Vlm, fill,
 };
 
 use crate::SceneConfig;
@@ -249,6 +249,22 @@ impl<V: Vlm> SceneVlm<V> {
 impl<V: Vlm> Vlm for SceneVlm<V> {
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn identity(&self) -> Identity {
+        let (model, rules) = (self.model.identity(), self.rules().identity());
+        // The rules are usually answered around the same model, which they then describe.
+        let is_shared = model.facts().all(|(fact, value)| rules.get(fact) == Some(value));
+        rules
+            .with_part("model", (!is_shared).then_some(model))
+            .with_part("detector", self.detector.identity())
+            .with_part("signs", self.signs.as_ref().map(Perceiver::identity))
+            .with_part("scene embedder", self.embedder.identity())
+            .with("scene configuration", &self.options.config.digest)
+    }
+
+    fn weighs_options(&self) -> bool {
+        self.rules().weighs_options()
     }
 
     fn parameters(&self) -> Option<u64> {

@@ -4,14 +4,19 @@ use std::sync::Arc;
 
 use kg_rag::{CiteOptions, CitedVlm, Index, Mode};
 use road_scene::{SceneConfig, SceneOptions, SceneVlm};
-use vlm_api::{Answer, GenerateOptions, OnText, OptionScores, Perceiver, Prompt, Vlm};
+use vlm_api::{
+    Answer, Embedder, GenerateOptions, Identity, OnText, OptionScores, Perceiver, Prompt, Step, Vlm,
+};
 use vlm_core::{LoadOptions, LocalDetector, LocalEmbedder, LocalVlm};
 
+use crate::conversation::{FollowUps, within_context};
+use crate::lazy_embedder::LazyEmbedder;
 use crate::{Documents, Error, Selection};
 
 /// A model, a detector and the documents that they answer from, with the defaults of the `roadvqa` command.
 ///
 /// It is a [`Vlm`] too, so it can stream, score options and be evaluated. Threads may share it.
+/// A [follow-up](Prompt::reply) is about the latest pictures, and is searched for in the light of the questions before it.
 ///
 /// ```no_run
 /// use roadvqa::{Assistant, Prompt, Status};
@@ -22,7 +27,11 @@ use crate::{Documents, Error, Selection};
 /// # Ok::<(), roadvqa::Error>(())
 /// ```
 pub struct Assistant {
+    /// The bare model within its wrappers.
     model: Box<dyn Vlm>,
+    bare: Arc<dyn Vlm>,
+    embedder: Arc<dyn Embedder>,
+    follow_ups: Option<FollowUps>,
     warnings: Vec<String>,
 }
 
@@ -56,6 +65,28 @@ impl Assistant {
     /// The files, and the parts of files, that could not be indexed.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
+    }
+
+    /// A server of this assistant as the model `roadvqa`, of the bare model under its own name, and of the embedder.
+    ///
+    /// ```no_run
+    /// let listener = roadvqa::vlm_serve::Listener::bind("127.0.0.1:8000".parse()?, None)?;
+    /// roadvqa::Assistant::builder().docs("rules/").build()?.into_server().run(listener)?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn into_server(self) -> vlm_serve::Server {
+        let (bare, embedder) = (self.bare.clone(), self.embedder.clone());
+        vlm_serve::Server::new()
+            .assistant("roadvqa", self)
+            .model(bare.name().to_owned(), bare)
+            .embedder(embedder)
+    }
+
+    fn resolve(&self, prompt: &Prompt) -> Result<(Prompt, Option<Step>), vlm_api::Error> {
+        match &self.follow_ups {
+            Some(follow_ups) => follow_ups.resolve(prompt.clone()),
+            None => Ok((prompt.clone(), None)),
+        }
     }
 }
 
@@ -128,10 +159,29 @@ impl AssistantBuilder {
     ) -> Result<Assistant, E> {
         let opened = (!self.documents.is_empty()).then(|| self.documents.open()).transpose()?;
         let warnings = opened.iter().flat_map(|(.., report)| report.problems()).collect();
-        let opened = opened.map(|(index, embedder, _)| (index, Arc::new(embedder)));
         let detector = self.load_detector()?;
-        let model = self.assemble(Arc::new(load()?), opened, detector)?;
-        Ok(Assistant { model, warnings })
+        let (index, embedder) = match opened {
+            Some((index, embedder, _)) => (Some(index), Some(embedder)),
+            None => {
+                (None, detector.is_some().then(|| self.documents.load_embedder(None)).transpose()?)
+            }
+        };
+        let bare: Arc<dyn Vlm> = Arc::new(load()?);
+        let Some(embedder) = embedder.map(Arc::new) else {
+            let name = self.documents.embedder.unwrap_or(LocalEmbedder::DEFAULT.to_owned());
+            let embedder = Arc::new(LazyEmbedder::new(name, self.documents.load));
+            return Ok(Assistant {
+                model: Box::new(bare.clone()),
+                bare,
+                embedder,
+                follow_ups: None,
+                warnings,
+            });
+        };
+        let (config, explain) = (self.options.search.config.clone(), self.options.explain);
+        let follow_ups = Some(FollowUps { embedder: embedder.clone(), config, explain });
+        let model = self.assemble(bare.clone(), embedder.clone(), index, detector)?;
+        Ok(Assistant { model, bare, embedder, follow_ups, warnings })
     }
 
     fn load_detector(&self) -> Result<Option<Arc<dyn Perceiver>>, Error> {
@@ -147,17 +197,16 @@ impl AssistantBuilder {
     fn assemble(
         self,
         model: Arc<dyn Vlm>,
-        opened: Option<(Index, Arc<LocalEmbedder>)>,
+        embedder: Arc<LocalEmbedder>,
+        index: Option<Index>,
         detector: Option<Arc<dyn Perceiver>>,
     ) -> Result<Box<dyn Vlm>, Error> {
         let Self { documents, mut options, .. } = self;
         let mut scene = SceneOptions::default();
         (scene.config, scene.explain) = (self.scene, options.explain);
-        let Some((index, embedder)) = opened else {
+        let Some(index) = index else {
             return Ok(match detector {
-                Some(detector) => {
-                    Box::new(SceneVlm::new(model, detector, documents.load_embedder(None)?, scene))
-                }
+                Some(detector) => Box::new(SceneVlm::new(model, detector, embedder, scene)),
                 None => Box::new(model),
             });
         };
@@ -188,6 +237,14 @@ impl Vlm for Assistant {
         self.model.name()
     }
 
+    fn identity(&self) -> Identity {
+        self.model.identity()
+    }
+
+    fn weighs_options(&self) -> bool {
+        self.model.weighs_options()
+    }
+
     fn parameters(&self) -> Option<u64> {
         self.model.parameters()
     }
@@ -198,11 +255,21 @@ impl Vlm for Assistant {
         options: &GenerateOptions,
         on_text: OnText,
     ) -> Result<Answer, vlm_api::Error> {
-        self.model.stream(prompt, options, on_text)
+        let (prompt, step) = self.resolve(prompt)?;
+        let (mut answer, warning) =
+            within_context(prompt, |prompt| self.model.stream(prompt, options, on_text))?;
+        answer.steps.splice(..0, step);
+        answer.warnings.extend(warning);
+        Ok(answer)
     }
 
     fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, vlm_api::Error> {
-        self.model.score_options(prompt)
+        let (prompt, step) = self.resolve(prompt)?;
+        let (mut scores, warning) =
+            within_context(prompt, |prompt| self.model.score_options(prompt))?;
+        scores.steps.splice(..0, step);
+        scores.warnings.extend(warning);
+        Ok(scores)
     }
 }
 

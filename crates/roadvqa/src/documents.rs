@@ -1,9 +1,9 @@
 use std::fmt;
-use std::fs::{self, File, TryLockError};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use kg_rag::{AddOptions, Extractor, Index, Progress, Report};
+use safekeep::{Lock, cache};
 use vlm_api::{Embedder, Reader, Reranker};
 use vlm_core::{LoadOptions, LocalEmbedder, LocalReader, LocalReranker};
 
@@ -90,7 +90,11 @@ impl Documents {
     /// The index, up to date with the paths and texts; its embedder; and what the update did.
     pub fn open(&self) -> Result<(Index, LocalEmbedder, Report), Error> {
         let (index, embedder, report) = self.update(None)?;
-        if !self.paths.is_empty() && index.documents()?.is_empty() {
+        // What the index still has of files that cannot be read may no longer hold.
+        let has_read_any = [&report.added, &report.updated, &report.unchanged]
+            .iter()
+            .any(|names| !names.is_empty());
+        if !self.paths.is_empty() && !has_read_any {
             return Err(Error::NoDocuments { paths: self.paths.clone() });
         }
         Ok((index, embedder, report))
@@ -112,16 +116,21 @@ impl Documents {
         };
         let recorded = given.as_ref().map(Index::embedder).transpose()?.flatten();
         let embedder = self.load_embedder(recorded.as_deref())?;
-        let (mut index, _turn) = match given {
-            Some(index) => (index, None),
-            None => {
-                let path = self.cache_file(&roots, embedder.name())?;
-                let turn = self
-                    .wait_for_turn(&path)
-                    .map_err(|source| Error::Cache { path: path.clone(), source })?;
-                (Index::open_or_create(path)?, Some(turn))
-            }
-        };
+        let (mut index, _turn) =
+            match given {
+                Some(index) => (index, None),
+                None => {
+                    let path = self.cache_file(&roots, &embedder)?;
+                    // Two updates at once are safe, but would both do the work.
+                    let turn = Lock::wait(&path.with_extension("lock"), || {
+                        (self.on_event)(Event::Waiting)
+                    })
+                    .map_err(|error| Error::Cache { path: path.clone(), source: error.into() })?;
+                    cache::mark_used(&path);
+                    cache::mark_used(&path.with_extension("lock"));
+                    (Index::open_or_create(path)?, Some(turn))
+                }
+            };
 
         let mut options = AddOptions::default();
         (options.ocr_language, options.extractor) = (&self.ocr_language, extractor);
@@ -170,28 +179,11 @@ impl Documents {
         Ok(roots)
     }
 
-    fn cache_file(&self, roots: &[PathBuf], embedder: &str) -> Result<PathBuf, Error> {
-        let mut key = blake3::Hasher::new();
-        key.update(embedder.as_bytes());
-        for root in roots {
-            key.update(b"\0").update(root.as_os_str().as_encoded_bytes());
-        }
-        for (name, text) in &self.texts {
-            key.update(b"\0").update(name.as_bytes()).update(b"\0").update(text.as_bytes());
-        }
-        let folder = vlm_core::cache_folder().ok_or(Error::NoCacheFolder)?;
-        Ok(folder.join("indexes").join(format!("{}.db", &key.finalize().to_hex()[..16])))
-    }
-
-    /// Two updates at once are safe, but would both do the work. The lock ends with the process.
-    fn wait_for_turn(&self, index: &Path) -> std::io::Result<File> {
-        fs::create_dir_all(index.parent().unwrap_or(index))?;
-        let lock = File::create(index.with_extension("lock"))?;
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            (self.on_event)(Event::Waiting);
-            lock.lock()?;
-        }
-        Ok(lock)
+    fn cache_file(&self, roots: &[PathBuf], embedder: &dyn Embedder) -> Result<PathBuf, Error> {
+        let key = embedder.identity().digest();
+        let key = roots.iter().fold(key, |key, root| key.and(root.as_os_str().as_encoded_bytes()));
+        let key = self.texts.iter().fold(key, |key, (name, text)| key.and(name).and(text));
+        Ok(cache::section("indexes").ok_or(Error::NoCacheFolder)?.join(format!("{key}.db")))
     }
 }
 

@@ -14,8 +14,10 @@
 //! ```
 
 mod assistant;
+mod conversation;
 mod documents;
 mod error;
+mod lazy_embedder;
 
 pub use assistant::{Assistant, AssistantBuilder};
 pub use documents::{Documents, Event, Selection};
@@ -26,7 +28,7 @@ pub use vlm_api::{
     Answer, GenerateOptions, Image, Observation, Passage, Prompt, Status, Video, Vlm,
 };
 pub use vlm_core::LoadOptions;
-pub use {kg_rag, road_scene, vlm_api, vlm_core, vlm_openai};
+pub use {kg_rag, road_scene, vlm_api, vlm_core, vlm_openai, vlm_serve};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -277,10 +277,13 @@ impl Activation {
 /// Two linear layers with an activation between them.
 #[derive(Clone, Debug)]
 pub struct FeedForward<Linear> {
-    pub(crate) up: Linear,
-    pub(crate) activation: Activation,
+    /// The first layer. In a gated block, its outputs are the gate's and then up's.
+    pub up: Linear,
+    /// What stands between the layers.
+    pub activation: Activation,
     pub(crate) gated: bool,
-    pub(crate) down: Linear,
+    /// The second layer.
+    pub down: Linear,
 }
 
 impl<Linear> FeedForward<Linear> {

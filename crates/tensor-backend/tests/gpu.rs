@@ -2,8 +2,8 @@
 #![cfg(any(feature = "cuda", feature = "wgpu"))]
 
 use burn::backend::Flex;
-use burn::tensor::DType;
-use kernel_testing::{assert_close, check, load, uniform, values};
+use burn::tensor::Tensor;
+use kernel_testing::{assert_close, check, uniform, values};
 use proptest::sample::select;
 use tensor_backend::{
     Activation, Backprop, FeedForward, Heads, Norm, Plain, Precision, Rotation, Rows,
@@ -17,7 +17,9 @@ fn run<K: Backprop>(
     (tokens, hidden, heads, activation): Shape,
 ) -> Vec<(&'static str, Vec<f32>)> {
     let width = heads.query * heads.width;
-    let random = |shape: [usize; 2], seed| -> Rows<K> { load(&uniform(shape, seed), DType::F32) };
+    let random = |shape: [usize; 2], seed| -> Rows<K> {
+        Tensor::from_data(uniform(shape, seed).into_data(), &kernels.device())
+    };
     let layer = |outputs: usize, inputs: usize, biased: bool| {
         let weight = uniform([outputs, inputs], 1) / (inputs as f32).sqrt();
         kernels.load_linear(weight.into_data(), biased.then(|| uniform([outputs], 2).into_data()))
@@ -32,7 +34,8 @@ fn run<K: Backprop>(
     let rotation = Rotation::new(random([tokens, heads.width / 3], 5) * 3.0);
     let lengths: Vec<usize> =
         [tokens / 3, tokens - tokens / 3].into_iter().filter(|&length| length > 0).collect();
-    let bias = load(&uniform([heads.query, tokens, tokens], 6), DType::F32);
+    let bias =
+        Tensor::from_data(uniform([heads.query, tokens, tokens], 6).into_data(), &kernels.device());
 
     let mut cache = kernels.cache(heads, tokens);
     kernels.attend_causal(qkv.clone(), &mut cache);
@@ -98,3 +101,50 @@ macro_rules! on {
 on!(cuda, on_cuda, 60);
 #[cfg(feature = "wgpu")]
 on!(wgpu, on_wgpu, 6);
+
+/// Metal gets kernels as WGSL, where Vulkan gets SPIR-V. cubecl goes by the backend's name, so any adapter can stand in.
+#[cfg(feature = "wgpu")]
+mod wgsl_on_wgpu {
+    use ::wgpu::{Backend, DeviceDescriptor, Features, Instance};
+    use burn::backend::wgpu::{WgpuRuntime, WgpuSetup, init_device};
+    use cubecl::future::block_on;
+    use tensor_backend::gpu::{Gpu, on_wgpu};
+
+    use super::*;
+
+    #[test]
+    fn both_precisions_match_the_plain_kernels() {
+        // This also configures cubecl.
+        on_wgpu(0, Precision::F32).unwrap();
+        let instance = Instance::default();
+        let adapter = block_on(instance.request_adapter(&Default::default())).unwrap();
+        let wanted = DeviceDescriptor {
+            required_features: adapter.features()
+                - Features::all_experimental_mask()
+                - Features::MAPPABLE_PRIMARY_BUFFERS,
+            required_limits: adapter.limits(),
+            ..Default::default()
+        };
+        let (device, queue) = block_on(adapter.request_device(&wanted)).unwrap();
+        let device = init_device(
+            WgpuSetup { instance, adapter, device, queue, backend: Backend::Metal },
+            Default::default(),
+        );
+        for (precision, tolerance) in [(Precision::F32, 1e-4), (Precision::Bf16, 2e-2)] {
+            equals_the_plain_kernels(
+                &Gpu::<WgpuRuntime>::new(device.clone(), precision),
+                tolerance,
+                4,
+            );
+        }
+    }
+}
+
+#[cfg(feature = "cuda")]
+#[test]
+fn a_toolkit_without_its_headers_is_found_wanting() {
+    let folder = tempfile::tempdir().unwrap();
+    for toolkit in [None, Some(folder.path().to_owned())] {
+        assert!(tensor_backend::gpu::check_toolkit(toolkit).unwrap_err().contains("CUDA_PATH"));
+    }
+}

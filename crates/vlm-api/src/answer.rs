@@ -41,6 +41,8 @@ impl Answer {
 pub struct OptionScores {
     /// A probability for each option, in the prompt's order. They sum to 1.
     pub probabilities: Vec<f32>,
+    /// Whether the model gave no probabilities, so that the option which its reply names has them all.
+    pub from_reply: bool,
     /// Whether the documents, if there are any, cover the question.
     pub status: Status,
     /// What was found in the documents. Empty without retrieval.
@@ -179,6 +181,25 @@ impl Passage {
     pub fn new(document: impl Into<String>, text: impl Into<String>) -> Self {
         let text = text.into();
         Self { document: document.into(), prose: text.clone(), text, ..Self::default() }
+    }
+
+    /// Groups passages by their heading: the best section first, each in reading order, so that the
+    /// items of a list follow their lead-in.
+    pub fn by_section(passages: &[Passage]) -> Vec<Vec<&Passage>> {
+        let mut sections: Vec<Vec<&Passage>> = Vec::new();
+        for passage in passages {
+            let is_its = |section: &&mut Vec<&Passage>| {
+                section[0].document == passage.document && section[0].heading == passage.heading
+            };
+            match sections.iter_mut().find(is_its) {
+                Some(section) => section.push(passage),
+                None => sections.push(vec![passage]),
+            }
+        }
+        for section in &mut sections {
+            section.sort_by_key(|passage| (passage.page, passage.start));
+        }
+        sections
     }
 }
 

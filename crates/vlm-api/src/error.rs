@@ -21,6 +21,12 @@ pub enum Error {
         /// The most tokens that the prompt and the answer may take together.
         context: usize,
     },
+    /// The reply stopped before it held an answer, as when a model spends all its tokens on reasoning.
+    #[error("{reason}")]
+    Unfinished {
+        /// Who was asked, and why the reply stopped.
+        reason: String,
+    },
     /// The prompt or the options ask for something that makes no sense.
     #[error("{reason}")]
     InvalidRequest {

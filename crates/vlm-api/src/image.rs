@@ -36,6 +36,15 @@ enum Cause {
     Empty,
     #[error("it is not a JPEG, PNG, WebP, GIF, BMP or TIFF file; convert it to one of those")]
     UnknownFormat,
+    #[error("it is {0}, which is not read; save it as JPEG or PNG, as with `magick FILE out.jpg`")]
+    Convert(&'static str),
+    #[error("it is a folder, a pipe or a device, and not a file")]
+    NotAFile,
+    #[error(
+        "with it, one question's pictures have over {} megapixels; use fewer or smaller ones",
+        Image::MAX_PIXELS_TOGETHER / 1_000_000
+    )]
+    TooManyTogether,
     #[error("it is cut off before its end")]
     CutOff,
     #[error("it is too large: the limit is {} MiB", Image::MAX_FILE_BYTES >> 20)]
@@ -50,9 +59,19 @@ enum Cause {
     Decode(#[from] image::ImageError),
 }
 
+/// Formats that cameras and browsers save, and that no decoder here reads.
+const UNREAD: [(&str, &[&str]); 4] = [
+    ("HEIC", &["heic", "heif", "hif"]),
+    ("AVIF", &["avif"]),
+    ("JPEG XL", &["jxl"]),
+    ("a camera's raw file", &["arw", "cr2", "cr3", "dng", "nef", "orf", "raf", "rw2"]),
+];
+
 impl Image {
     /// The most pixels that a picture may have.
     pub const MAX_PIXELS: u64 = 120_000_000;
+    /// The most pixels that the pictures of one question may have together.
+    pub const MAX_PIXELS_TOGETHER: u64 = 240_000_000;
     /// The most pixels along either side.
     pub const MAX_SIDE: u32 = 65_535;
     /// The largest picture file, in bytes.
@@ -68,9 +87,52 @@ impl Image {
             .map_err(|cause| ImageError { name: path.display().to_string(), cause })
     }
 
+    /// Like [`open`](Self::open), for a path that a file names: standard input and the like are refused.
+    pub fn open_file(path: &Path) -> Result<Self, ImageError> {
+        match path.metadata() {
+            Ok(found) if !found.is_file() => {
+                Err(ImageError { name: path.display().to_string(), cause: Cause::NotAFile })
+            }
+            _ => Self::open(path),
+        }
+    }
+
     /// Like [`open`](Self::open), from a file's bytes. Errors call the picture `name`.
     pub fn decode(bytes: &[u8], name: &str) -> Result<Self, ImageError> {
         decode(bytes).map_err(|cause| ImageError { name: name.to_owned(), cause })
+    }
+
+    /// Collects one question's pictures, and stops reading them at [`MAX_PIXELS_TOGETHER`](Self::MAX_PIXELS_TOGETHER).
+    pub fn all<E: From<ImageError>>(
+        images: impl IntoIterator<Item = Result<Self, E>>,
+    ) -> Result<Vec<Self>, E> {
+        let mut pixels = 0;
+        let counted = (1..).zip(images).map(|(number, image): (usize, _)| {
+            let image = image?;
+            pixels += u64::from(image.width()) * u64::from(image.height());
+            if pixels > Self::MAX_PIXELS_TOGETHER {
+                let name = format!("number {number}");
+                return Err(ImageError { name, cause: Cause::TooManyTogether }.into());
+            }
+            Ok(image)
+        });
+        counted.collect()
+    }
+
+    /// Whether the extension is a picture's, even of a format that [`open`](Self::open) refuses.
+    pub fn is_named_as_one(path: &Path) -> bool {
+        ImageFormat::from_path(path).is_ok() || Self::check_name(path).is_err()
+    }
+
+    /// Refuses, with the remedy, a name whose extension is that of a picture format that is not read.
+    pub fn check_name(path: &Path) -> Result<(), ImageError> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        match UNREAD.iter().find(|(_, extensions)| extensions.contains(&&*extension)) {
+            Some((format, _)) => {
+                Err(ImageError { name: path.display().to_string(), cause: Cause::Convert(format) })
+            }
+            None => Ok(()),
+        }
     }
 
     /// Wraps pixels given row by row, three bytes each.
@@ -117,9 +179,11 @@ impl Image {
         Self(Arc::new(RgbImage::from_fn(width, height, |x, y| self.0[(left + x, top + y)])))
     }
 
-    /// Writes a file, in the format that its extension names.
+    /// Writes a file, whole or not at all, in the format that its extension names.
     pub fn save(&self, path: impl AsRef<Path>) -> std::io::Result<()> {
-        self.0.save(path).map_err(std::io::Error::other)
+        let format = ImageFormat::from_path(&path).map_err(io::Error::other)?;
+        let write = |file: &mut _| self.0.write_to(file, format).map_err(io::Error::other);
+        Ok(safekeep::replace(path.as_ref(), write)?)
     }
 
     /// A hash of the size and the pixels, to key a cache by content.
@@ -139,6 +203,10 @@ impl fmt::Debug for Image {
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Cause> {
+    // Opening a named pipe waits for a writer. A shell's pipes, under /dev, have one.
+    if !path.metadata()?.is_file() && !path.starts_with("/dev") {
+        return Err(Cause::NotAFile);
+    }
     let file = File::open(path)?;
     let mut bytes = Vec::new();
     // A pipe has no length, so the read is bounded as well.
@@ -167,7 +235,42 @@ fn decode(bytes: &[u8]) -> Result<Image, Cause> {
     let format = image::guess_format(bytes)
         .ok()
         .filter(ImageFormat::reading_enabled)
-        .ok_or(Cause::UnknownFormat)?;
+        .ok_or_else(|| unread_format(bytes).map_or(Cause::UnknownFormat, Cause::Convert))?;
+    if format == ImageFormat::Jpeg && !jpeg_has_its_end(bytes) {
+        return decode_unended_jpeg(bytes);
+    }
+    decode_as(bytes, format)
+}
+
+fn unread_format(bytes: &[u8]) -> Option<&'static str> {
+    match (bytes.get(4..8)?, bytes.get(8..12)?) {
+        (b"ftyp", b"avif" | b"avis") => Some("AVIF"),
+        (b"ftyp", b"heic" | b"heix" | b"hevc" | b"mif1" | b"msf1") => Some("HEIC"),
+        (b"JXL ", _) => Some("JPEG XL"),
+        _ => bytes.starts_with(b"\xFF\x0A").then_some("JPEG XL"),
+    }
+}
+
+/// Some cameras leave out the end marker, or pad over it. Every pixel is there if it makes no
+/// difference what follows the data.
+fn decode_unended_jpeg(bytes: &[u8]) -> Result<Image, Cause> {
+    let padding = bytes.iter().rev().take_while(|&&byte| byte == 0 || byte == 0xFF).count();
+    // The data may itself end in a stuffed 0xFF.
+    let stuffed = if bytes[bytes.len() - padding..].starts_with(&[0xFF, 0]) { 2 } else { 0 };
+    let data = &bytes[..bytes.len() - padding + stuffed];
+    // A progressive file that stops between two scans would pass, though detail is missing.
+    if jpeg_markers(data).any(|marker| marker == 0xC2) {
+        return Err(Cause::CutOff);
+    }
+    let with = |fill| decode_as(&[data, &[fill; 256], b"\xFF\xD9"].concat(), ImageFormat::Jpeg);
+    match (with(0x00), with(0xA5)) {
+        (Ok(one), Ok(other)) if one.rgb() == other.rgb() => Ok(one),
+        (Err(large @ (Cause::TooManyPixels(..) | Cause::TooLong(..))), _) => Err(large),
+        _ => Err(Cause::CutOff),
+    }
+}
+
+fn decode_as(bytes: &[u8], format: ImageFormat) -> Result<Image, Cause> {
     let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
     let mut limits = Limits::default();
     limits.max_alloc = Some(Image::MAX_PIXELS * 8);
@@ -176,33 +279,32 @@ fn decode(bytes: &[u8]) -> Result<Image, Cause> {
     let mut decoder = reader.into_decoder()?;
     let (width, height) = decoder.dimensions();
     check_size(width, height)?;
-    if format == ImageFormat::Jpeg && !jpeg_is_whole(bytes) {
-        return Err(Cause::CutOff);
-    }
     let orientation = decoder.orientation()?;
     let mut image = DynamicImage::from_decoder(decoder)?;
     image.apply_orientation(orientation);
     Ok(Image(Arc::new(flatten_onto_white(keep_high_bytes(image)))))
 }
 
-/// Whether the markers lead to an end-of-image. The decoder would paint what is missing grey.
-fn jpeg_is_whole(mut bytes: &[u8]) -> bool {
-    while let Some(position) = bytes.iter().position(|&byte| byte == 0xFF) {
-        bytes = &bytes[position + 1..];
+/// Without an end-of-image marker, the decoder would paint what is missing grey.
+fn jpeg_has_its_end(bytes: &[u8]) -> bool {
+    jpeg_markers(bytes).any(|marker| marker == 0xD9)
+}
+
+fn jpeg_markers(mut bytes: &[u8]) -> impl Iterator<Item = u8> {
+    std::iter::from_fn(move || {
+        bytes = &bytes[bytes.iter().position(|&byte| byte == 0xFF)? + 1..];
         match *bytes {
-            [0xD9, ..] => return true,
             // Stuffing, padding and markers without a payload.
-            [0x00 | 0x01 | 0xD0..=0xD8 | 0xFF, ..] => {}
-            // A payload is skipped whole, as a thumbnail inside it has an end marker of its own.
-            [_, high, low, ..] => {
-                bytes = bytes
-                    .get(1 + usize::from(u16::from_be_bytes([high, low]))..)
-                    .unwrap_or_default()
+            [marker @ (0x00 | 0x01 | 0xD0..=0xD9 | 0xFF), ..] => Some(marker),
+            // A payload is skipped whole, as a thumbnail inside it has markers of its own.
+            [marker, high, low, ..] => {
+                let length = usize::from(u16::from_be_bytes([high, low]));
+                bytes = bytes.get(1 + length..).unwrap_or_default();
+                Some(marker)
             }
-            _ => break,
+            _ => None,
         }
-    }
-    false
+    })
 }
 
 /// Narrows 16-bit channels as Pillow does. Rounding them instead moves a model's logits.

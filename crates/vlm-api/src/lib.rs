@@ -28,6 +28,7 @@ mod answer;
 mod concurrent;
 mod error;
 mod image;
+mod letters;
 mod model;
 mod observation;
 mod prompt;
@@ -42,9 +43,13 @@ pub use answer::{
 #[doc(hidden)]
 pub use concurrent::concurrently;
 pub use error::Error;
-pub use model::{Embedder, GenerateOptions, OnText, Reader, Reranker, Vlm};
+#[doc(hidden)]
+pub use letters::plain_reply;
+pub use letters::read_letters;
+pub use model::{Cancel, Embedder, GenerateOptions, OnText, Reader, Reranker, Vlm};
 pub use observation::{BoundingBox, Kind, Observation, Perceiver};
-pub use prompt::{Part, Prompt, option_letter};
+pub use prompt::{Message, Part, Prompt, Role, option_letter};
+pub use safekeep::{Digest, Identity};
 #[doc(hidden)]
 pub use template::fill;
 pub use video::{Video, VideoError};

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Image};
+use crate::{Error, Identity, Image};
 
 /// Turns a picture into observations. A detector is one.
 ///
@@ -24,8 +24,13 @@ use crate::{Error, Image};
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 pub trait Perceiver: Send + Sync {
-    /// A name that tells this perceiver from another.
+    /// What people call it.
     fn name(&self) -> &str;
+
+    /// What decides its observations. The default is the name alone.
+    fn identity(&self) -> Identity {
+        Identity::named(self.name())
+    }
 
     /// The kinds of object that it looks for. Where it finds none of a kind, there is taken to be none.
     fn labels(&self) -> &[String] {

@@ -62,6 +62,47 @@ fn a_jpeg_may_carry_more_after_its_end_but_a_thumbnail_is_not_its_end() {
 }
 
 #[test]
+fn a_jpeg_without_its_end_marker_is_read_if_every_pixel_is_there() {
+    let jpeg = encode(pattern(), ImageFormat::Jpeg);
+    let expected = Image::decode(&jpeg, "whole").unwrap();
+    for padding in [&[][..], &[0; 500], &[0xFF; 500]] {
+        let unended = [&jpeg[..jpeg.len() - 2], padding].concat();
+        assert!(Image::decode(&unended, "unended").unwrap().rgb() == expected.rgb());
+        let cut = [&jpeg[..jpeg.len() - 60], padding].concat();
+        assert!(Image::decode(&cut, "cut").unwrap_err().to_string().contains("cut off"));
+    }
+}
+
+#[test]
+fn a_format_that_is_not_read_is_named_with_the_remedy() {
+    for (start, format) in [
+        (b"\0\0\0\x18ftypheic", "HEIC"),
+        (b"\0\0\0\x1cftypavif", "AVIF"),
+        (b"\0\0\0\x0cJXL \r\n\x87\n", "JPEG XL"),
+    ] {
+        let message = Image::decode(start, "photo.jpg").unwrap_err().to_string();
+        assert!(message.contains(format) && message.contains("save it as JPEG"), "{message}");
+    }
+}
+
+#[test]
+fn the_pictures_of_one_question_are_limited_together() {
+    let picture = Image::from_rgb(4000, 3000, vec![0; 36_000_000]).unwrap();
+    let endless = std::iter::repeat_with(|| Ok::<_, vlm_api::ImageError>(picture.clone()));
+    assert_eq!(Image::all(endless.take(20)).unwrap().len(), 20);
+    assert!(Image::all(endless).unwrap_err().to_string().contains("number 21"));
+}
+
+#[test]
+#[cfg(unix)]
+fn a_named_pipe_is_refused_without_waiting() {
+    let folder = tempfile::tempdir().unwrap();
+    let pipe = folder.path().join("a.jpg");
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    assert!(Image::open(pipe).unwrap_err().to_string().contains("not a file"));
+}
+
+#[test]
 fn raw_pixels_must_fit_their_size() {
     for (width, height, bytes) in [(0, 0, 0), (2, 2, 11), (2, 2, 13), (70_000, 1, 210_000)] {
         assert!(Image::from_rgb(width, height, vec![0; bytes]).is_err(), "{width}×{height}");

@@ -38,11 +38,12 @@ impl Device {
             _ => return Err(self.not_built()),
         };
         #[cfg(any(feature = "cuda", feature = "wgpu"))]
-        if let Some(folder) = crate::cache_folder().filter(|_| device != Self::Cpu) {
+        if device != Self::Cpu
+            && let Some(folder) = safekeep::cache::section("kernels")
             // cubecl knows a kernel by its name alone, so each build of the program has a folder of its own.
-            let build =
-                crate::cache::Stamp::default().file(&std::env::current_exe().unwrap_or_default());
-            gpu::cache_kernels_in(folder.join("kernels").join(build.to_string()));
+            && let Ok(build) = safekeep::Digest::of_file(&std::env::current_exe().unwrap_or_default())
+        {
+            gpu::cache_kernels_in(folder.join(build.to_string()));
         }
         Ok(device)
     }

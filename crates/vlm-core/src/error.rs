@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum LoadError {
+    /// The system gave the model no threads to work on.
+    #[error("cannot start the model's threads")]
+    Threads(#[source] std::io::Error),
     /// The name leads to no model.
     #[error("cannot find the model {model}: {reason}")]
     NotFound {
@@ -73,6 +76,12 @@ pub enum LoadError {
         /// The kinds that would load.
         supported: &'static str,
     },
+}
+
+impl From<safekeep::Error> for LoadError {
+    fn from(safekeep::Error { path, cause }: safekeep::Error) -> Self {
+        Self::bad_file(&path, cause)
+    }
 }
 
 impl LoadError {

@@ -13,46 +13,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! Work is spread over the current rayon pool. The features `cuda` and `wgpu` add the GPUs.
+//! [`LocalVlm`] is a [`processor`], which turns a prompt into tokens and pixels, and an [`engine`], which runs a
+//! [`model`] for many prompts at once. Those modules are for programs that want tokens, logits or layers.
+//!
+//! A model works on as many threads as the rayon pool that it is loaded in has. The features `cuda` and `wgpu` add the GPUs.
 
-mod adapter;
-mod anchors;
-mod answering;
-mod bert;
-mod cache;
-mod checkpoint;
-mod detector;
-mod detr;
+pub mod adapter;
+pub mod checkpoint;
 mod device;
-mod embedder;
+mod encoders;
+pub mod engine;
 mod error;
-mod families;
-mod front;
-mod fusion;
-mod generation;
-mod media;
-mod network;
+pub mod model;
 mod nn;
 mod options;
 mod pixels;
-mod reader;
-mod reranker;
-mod sight;
-mod t5;
-mod transcript;
-#[doc(hidden)]
-pub mod tuning;
+pub mod processor;
 mod vlm;
 
 pub use adapter::Adapter;
-pub use cache::cache_folder;
-pub use detector::LocalDetector;
 pub use device::Device;
-pub use embedder::LocalEmbedder;
+pub use encoders::{LocalDetector, LocalEmbedder, LocalReader, LocalReranker};
 pub use error::LoadError;
 pub use options::{Detail, Download, LoadOptions};
-pub use reader::LocalReader;
-pub use reranker::LocalReranker;
+pub use safekeep::cache::folder as cache_folder;
 pub use tensor_backend::Precision;
 pub use vlm::LocalVlm;
 

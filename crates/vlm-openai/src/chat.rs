@@ -1,20 +1,23 @@
 use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
 use serde_json::{Value, json};
-use vlm_api::{
-    Answer, GenerateOptions, OnText, OptionScores, Prompt, TokenLogprob, Vlm, option_letter,
-};
+use vlm_api::{Answer, Finish, GenerateOptions, Identity, OnText, OptionScores, Prompt, Vlm};
 
+use crate::dialect::Concession;
 use crate::reply::Reply;
 use crate::server::{Failure, bounded_reader, read_json};
-use crate::{Cause, Error, Server, request};
+use crate::{Cause, Error, Server, request, scores};
 
-/// Room for a lead-in such as "The answer is" before the letter.
-const TOKENS_TO_REACH_A_LETTER: usize = 8;
+/// The limits under which a model is asked in turn, until its reply names an option: room for a lead-in such as "The
+/// answer is", for prose, and for reasoning, which only the server's own limit ends.
+const TOKENS_TO_REACH_A_LETTER: [Option<usize>; 3] = [Some(8), Some(256), None];
 
-/// A chat model on a [`Server`]. Its name is the model's alone, so that servers can share a job.
+/// A chat model on a [`Server`]. It is known by the model's name alone, so that servers can share a job.
+///
+/// Reasoning is left out of its answers. A parameter that the model refuses is dropped or lowered from then on.
 ///
 /// The API has no way to continue a reply, so [`Prompt::reply_start`] is ignored.
 /// [`generate`](Vlm::generate) takes the reply whole, and counts all its time as `first_token`.
@@ -22,68 +25,123 @@ const TOKENS_TO_REACH_A_LETTER: usize = 8;
 pub struct RemoteVlm {
     server: Server,
     model: String,
-    wants_max_completion_tokens: AtomicBool,
+    concessions: Mutex<Vec<Concession>>,
+    starts_in_reasoning: AtomicBool,
+    /// Whether it has needed more than a few tokens to reach any answer.
+    reasons: AtomicBool,
+}
+
+/// How a reply is asked for.
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    Streamed,
+    Whole,
+    /// Whole, under a limit that may well be too low. Running out of tokens is then not worth a retry.
+    Tentative,
 }
 
 impl RemoteVlm {
     pub(crate) fn new(server: Server, model: String) -> Self {
-        Self { server, model, wants_max_completion_tokens: AtomicBool::new(false) }
+        let (starts_in_reasoning, reasons) = Default::default();
+        Self { server, model, concessions: Mutex::default(), starts_in_reasoning, reasons }
     }
 
-    fn chat(
+    fn request(&self, prompt: &Prompt, options: &GenerateOptions) -> Result<Value, vlm_api::Error> {
+        request::chat(&self.model, prompt, options, self.server.options().max_image_edge)
+    }
+
+    fn answer(
         &self,
         prompt: &Prompt,
         options: &GenerateOptions,
-        is_streamed: bool,
+        manner: Manner,
         on_text: OnText,
     ) -> Result<Answer, vlm_api::Error> {
         let asked = Instant::now();
-        let max_image_edge = self.server.options().max_image_edge;
-        let mut request = request::chat(&self.model, prompt, options, max_image_edge)?;
-        if is_streamed {
+        let mut request = self.request(prompt, options)?;
+        request["max_tokens"] = options.max_tokens.into();
+        if manner == Manner::Streamed {
             request["stream"] = true.into();
             request["stream_options"] = json!({"include_usage": true});
         }
-        let mut send = |limit_name: &str| {
-            let mut request = request.clone();
-            request[limit_name] = options.max_tokens.into();
-            self.send(&request, asked, on_text)
-        };
-
-        // OpenAI's newer models refuse the old name, and other servers may ignore the new one.
-        let mut answer = match self.wants_max_completion_tokens.load(Ordering::Relaxed) {
-            true => send("max_completion_tokens"),
-            false => send("max_tokens").or_else(|error| {
-                if !asks_for_max_completion_tokens(&error) {
-                    return Err(error);
-                }
-                self.wants_max_completion_tokens.store(true, Ordering::Relaxed);
-                send("max_completion_tokens")
-            }),
-        }?;
+        let mut answer = self.negotiate(request, asked, manner, on_text)?;
         for token in &mut answer.logprobs {
             token.top.truncate(options.top_logprobs.unwrap_or_default());
         }
         Ok(answer)
     }
 
-    fn send(&self, request: &Value, asked: Instant, on_text: OnText) -> Result<Answer, Error> {
-        let is_streamed = request["stream"] == true;
+    /// Sends a request, giving up one refused parameter after another. Only what leads to a reply is remembered.
+    fn negotiate(
+        &self,
+        mut request: Value,
+        asked: Instant,
+        manner: Manner,
+        on_text: OnText,
+    ) -> Result<Answer, Error> {
+        let known = || self.concessions.lock().unwrap_or_else(PoisonError::into_inner);
+        known().iter().for_each(|concession| concession.apply(&mut request));
+        let mut tried = Vec::new();
+        let result = loop {
+            let result = self.send(&request, asked, manner, on_text);
+            match result.as_ref().err().and_then(|error| Concession::for_refusal(error, &request)) {
+                Some(concession) => {
+                    concession.apply(&mut request);
+                    tried.push(concession);
+                }
+                None => break result,
+            }
+        };
+        if matches!(result, Ok(_) | Err(Error::Request { cause: Cause::OutOfTokens, .. })) {
+            let mut known = known();
+            tried.retain(|concession| !known.contains(concession));
+            known.extend(&tried);
+            drop(known);
+            let warnings = tried.iter().filter_map(|concession| concession.warning(&self.model));
+            warnings.for_each(|warning| (self.server.options().on_warning.0)(&warning));
+        }
+        result
+    }
+
+    fn send(
+        &self,
+        request: &Value,
+        asked: Instant,
+        manner: Manner,
+        on_text: OnText,
+    ) -> Result<Answer, Error> {
+        let is_streamed = manner == Manner::Streamed;
         self.server.request("chat/completions", Some(request), |body| {
-            let mut reply = Reply::new(asked);
+            let mut reply = Reply::new(asked, self.starts_in_reasoning.load(Ordering::Relaxed));
             // Some servers pay no heed to `stream`.
             let has_events = match body.mime_type() {
                 Some("text/event-stream") => true,
                 Some("application/json" | "text/html") => false,
                 _ => is_streamed,
             };
-            if has_events {
-                let read = reply.read_events(bounded_reader(body), on_text);
-                read.map_err(|cause| Failure { cause, is_final: is_streamed && reply.has_text() })?;
+            let answer = if has_events {
+                reply
+                    .read_events(bounded_reader(body), on_text)
+                    .and_then(|()| reply.finish(on_text))
             } else {
-                reply.add(read_json(body)?, on_text);
+                let mut unheard = |_: &str| ControlFlow::Continue(());
+                reply.add(read_json(body)?, &mut unheard);
+                reply.finish(&mut unheard)
+            };
+            let mut answer = answer.map_err(|cause| {
+                let is_expected =
+                    manner == Manner::Tentative && matches!(cause, Cause::OutOfTokens);
+                Failure {
+                    cause,
+                    is_final: is_expected || (is_streamed && has_events && reply.has_text()),
+                }
+            })?;
+            if !has_events && !answer.text.is_empty() && on_text(&answer.text).is_break() {
+                answer.finish = Finish::Interrupted;
             }
-            Ok(reply.finish()?)
+            self.starts_in_reasoning
+                .fetch_or(reply.content.started_in_reasoning(), Ordering::Relaxed);
+            Ok(answer)
         })
     }
 }
@@ -93,13 +151,17 @@ impl Vlm for RemoteVlm {
         &self.model
     }
 
+    fn identity(&self) -> Identity {
+        Identity::named(&self.model).with("max_image_edge", self.server.options().max_image_edge)
+    }
+
     fn stream(
         &self,
         prompt: &Prompt,
         options: &GenerateOptions,
         on_text: OnText,
     ) -> Result<Answer, vlm_api::Error> {
-        self.chat(prompt, options, true, on_text)
+        self.answer(prompt, options, Manner::Streamed, on_text)
     }
 
     fn generate(
@@ -107,55 +169,41 @@ impl Vlm for RemoteVlm {
         prompt: &Prompt,
         options: &GenerateOptions,
     ) -> Result<Answer, vlm_api::Error> {
-        self.chat(prompt, options, false, &mut |_| ControlFlow::Continue(()))
+        self.answer(prompt, options, Manner::Whole, &mut |_| ControlFlow::Continue(()))
     }
 
-    /// Reads the letters' probabilities at the token where the model writes one, or failing that
-    /// where it first considers one. A letter outside the 20 likeliest tokens there scores zero.
+    /// Reads the letters' probabilities at the token where the reply names its option. A letter outside the 20
+    /// likeliest tokens there scores zero. Where letters hold too little, or the server sends no log-probabilities,
+    /// the named option gets [all](OptionScores::from_reply).
     fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, vlm_api::Error> {
         if prompt.options.is_empty() {
             return Err(vlm_api::Error::invalid("the question has no options to score"));
         }
-        let mut options = GenerateOptions::default().with_max_tokens(TOKENS_TO_REACH_A_LETTER);
+        let (asked, mut options) = (Instant::now(), GenerateOptions::default());
         options.top_logprobs = Some(request::MAX_TOP_LOGPROBS);
-        let answer = self.generate(prompt, &options)?;
-        if answer.logprobs.iter().all(|token| token.top.is_empty()) {
-            let ability = "score options, as its server sends no log-probabilities";
-            return Err(vlm_api::Error::Unsupported { model: self.model.clone(), ability });
-        }
-        let Some(logits) = letter_logits(&answer.logprobs, prompt.options.len()) else {
-            let detail = format!("no option's letter is likely in the reply {:?}", answer.text);
-            return Err(vlm_api::Error::other(Cause::NoAnswer { detail }));
-        };
-        let mut scores = OptionScores::from_logits(&logits);
-        scores.tokens = answer.tokens;
-        scores.seconds = answer.seconds;
-        Ok(scores)
-    }
-}
-
-fn asks_for_max_completion_tokens(error: &Error) -> bool {
-    matches!(error, Error::Request { cause: Cause::Refused { status: 400, message, .. }, .. }
-        if message.contains("Use 'max_completion_tokens'"))
-}
-
-fn letter_logits(tokens: &[TokenLogprob], option_count: usize) -> Option<Vec<f32>> {
-    let option_of = |token: &TokenLogprob| {
-        let text = str::from_utf8(&token.bytes).ok()?;
-        let label = text.trim().trim_matches(['(', ')', '*', '.']);
-        (0..option_count).find(|&index| label.chars().eq([option_letter(index)]))
-    };
-    let logits_at = |position: &TokenLogprob| {
-        // "B" and " B" are different tokens for one answer.
-        let mut mass = vec![0.0_f64; option_count];
-        for token in &position.top {
-            if let Some(index) = option_of(token) {
-                mass[index] += f64::from(token.logprob).exp();
+        let (unlimited, mut last) = (self.request(prompt, &options)?, Answer::default());
+        for limit in TOKENS_TO_REACH_A_LETTER {
+            let mut request = unlimited.clone();
+            match (limit, self.reasons.load(Ordering::Relaxed)) {
+                (Some(limit), false) => request["max_tokens"] = limit.into(),
+                (None, true) => {}
+                _ => continue,
+            }
+            let manner = if limit.is_some() { Manner::Tentative } else { Manner::Whole };
+            match self.negotiate(request, asked, manner, &mut |_| ControlFlow::Continue(())) {
+                Err(Error::Request { cause: Cause::OutOfTokens, .. }) if limit.is_some() => {
+                    self.reasons.store(true, Ordering::Relaxed);
+                    continue;
+                }
+                answer => last = answer?,
+            }
+            match scores::from_answer(&last, &prompt.options) {
+                Some(scores) => return Ok(scores),
+                None if last.finish == Finish::Complete => break,
+                None => {}
             }
         }
-        let logits: Vec<f32> = mass.into_iter().map(|mass| mass.ln() as f32).collect();
-        logits.iter().any(|logit| logit.is_finite()).then_some(logits)
-    };
-    let written = tokens.iter().filter(|token| option_of(token).is_some());
-    written.chain(tokens).find_map(logits_at)
+        let detail = format!("the reply names no one option: {:?}", last.text);
+        Err(vlm_api::Error::other(Cause::NoAnswer { detail }.sanitised(&[])))
+    }
 }

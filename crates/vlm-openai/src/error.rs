@@ -3,7 +3,7 @@ use std::time::Duration;
 
 /// Why a server gave no result.
 ///
-/// Callers of the traits get it as [`vlm_api::Error::Other`], or as `PromptTooLong` if it is that.
+/// Callers of the traits get it as [`vlm_api::Error::Other`], or as `PromptTooLong` or `Unfinished` if it is that.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -68,6 +68,15 @@ pub enum Cause {
         /// What it holds instead.
         detail: String,
     },
+    /// The reply reached its limit before any of the answer.
+    #[error("no answer came: the model spent all its tokens on reasoning, so allow it more")]
+    OutOfTokens,
+    /// The server ended the reply before the model did.
+    #[error("the server broke the reply off, with the finish_reason `{reason}`")]
+    Aborted {
+        /// The server's own word.
+        reason: String,
+    },
 }
 
 impl Cause {
@@ -78,7 +87,7 @@ impl Cause {
     /// Reads the message out of the shapes that servers give their errors.
     pub(crate) fn refused(status: u16, body: &str, retry_after: Option<Duration>) -> Self {
         let json: serde_json::Value = serde_json::from_str(body).unwrap_or_default();
-        let message = ["/error/message", "/error", "/message", "/detail"]
+        let message = ["/error/message", "/0/error/message", "/error", "/message", "/detail"]
             .into_iter()
             .find_map(|pointer| json.pointer(pointer)?.as_str())
             .unwrap_or(body);
@@ -87,20 +96,32 @@ impl Cause {
 
     /// Whether the server says that the input exceeds the model's window. No code marks this.
     pub(crate) fn is_input_too_long(&self) -> bool {
-        const PHRASES: [&str; 4] = ["too large", "too long", "context length", "context size"];
+        const PHRASES: [&str; 8] = [
+            "too large",
+            "too long",
+            "context length",
+            "context size",
+            "context window",
+            "maximum model length",
+            "maximum number of tokens",
+            "tokens must be <=",
+        ];
         matches!(self, Self::Refused { status: 400 | 413 | 422 | 500, message, .. }
             if PHRASES.iter().any(|phrase| message.to_lowercase().contains(phrase)))
     }
 
-    /// Servers word this refusal differently, but give the context's size after that word, and
-    /// no number greater than the prompt's length.
+    /// Servers word this refusal differently, but give the context's size after one of a few words, and no number
+    /// greater than the prompt's length.
     fn prompt_and_context_lengths(&self) -> Option<(usize, usize)> {
+        const BEFORE_CONTEXT: [&str; 5] = ["context", "model length", "allowed", "<=", ">"];
         fn numbers(text: &str) -> impl Iterator<Item = usize> {
-            text.split([' ', '(']).filter_map(|word| word.parse().ok())
+            text.split([' ', '('])
+                .filter_map(|word| word.trim_end_matches([')', '.', ',']).parse().ok())
         }
         let Self::Refused { message, .. } = self else { return None };
-        let (_, rest) = message.split_once("context").filter(|_| self.is_input_too_long())?;
-        Some((numbers(message).max()?, numbers(rest).next()?))
+        let context =
+            BEFORE_CONTEXT.iter().find_map(|words| numbers(message.split_once(words)?.1).next());
+        numbers(message).max().zip(context).filter(|_| self.is_input_too_long())
     }
 
     /// Makes the server's words fit to print: one short line, with no secret that it echoed.
@@ -109,7 +130,8 @@ impl Cause {
         if let Self::Connection { detail: text }
         | Self::Refused { message: text, .. }
         | Self::Malformed { detail: text }
-        | Self::NoAnswer { detail: text } = &mut self
+        | Self::NoAnswer { detail: text }
+        | Self::Aborted { reason: text } = &mut self
         {
             // Hiding a placeholder key such as "x" would only garble the message.
             for secret in secrets.iter().filter(|secret| secret.len() > 3) {
@@ -143,14 +165,12 @@ impl Cause {
 
 impl From<Error> for vlm_api::Error {
     fn from(error: Error) -> Self {
-        // A caller that added passages to the prompt can then try with fewer.
-        let lengths = match &error {
-            Error::Request { cause, .. } => cause.prompt_and_context_lengths(),
-            _ => None,
-        };
-        match lengths {
-            Some((tokens, context)) => Self::PromptTooLong { tokens, context },
-            None => Self::other(error),
+        let Error::Request { cause, .. } = &error else { return Self::other(error) };
+        // A caller can then try again with fewer passages, or with more tokens.
+        match (cause.prompt_and_context_lengths(), cause) {
+            (Some((tokens, context)), _) => Self::PromptTooLong { tokens, context },
+            (_, Cause::OutOfTokens) => Self::Unfinished { reason: error.to_string() },
+            _ => Self::other(error),
         }
     }
 }

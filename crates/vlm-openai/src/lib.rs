@@ -18,12 +18,15 @@
 
 mod address;
 mod chat;
+mod dialect;
 mod embed;
 mod error;
 mod options;
+mod reasoning;
 mod reply;
 mod request;
 mod retry;
+mod scores;
 mod server;
 mod slots;
 

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::num::NonZero;
+use std::sync::Arc;
 use std::time::Duration;
 
 /// How to talk to a server.
@@ -20,6 +21,23 @@ pub struct ServerOptions {
     pub concurrency: NonZero<usize>,
     /// Pictures with a longer edge than this, in pixels, are shrunk before they are sent.
     pub max_image_edge: u32,
+    pub(crate) on_warning: OnWarning,
+}
+
+impl ServerOptions {
+    /// Calls `warn` once for each parameter that a model refuses, and is then asked without.
+    pub fn on_warning(self, warn: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: OnWarning(Arc::new(warn)), ..self }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct OnWarning(pub(crate) Arc<dyn Fn(&str) + Send + Sync>);
+
+impl fmt::Debug for OnWarning {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("OnWarning")
+    }
 }
 
 impl Default for ServerOptions {
@@ -32,6 +50,7 @@ impl Default for ServerOptions {
             max_wait: Duration::from_secs(120),
             concurrency: const { NonZero::new(4).unwrap() },
             max_image_edge: 2048,
+            on_warning: OnWarning(Arc::new(|_| {})),
         }
     }
 }
@@ -48,7 +67,12 @@ impl ApiKey {
 
     /// The key in `OPENAI_API_KEY`, unless that is unset or blank.
     pub fn from_env() -> Option<Self> {
-        let key = Self::new(&std::env::var_os("OPENAI_API_KEY")?.to_string_lossy());
+        Self::from_variable("OPENAI_API_KEY")
+    }
+
+    /// The key in an environment variable, unless that is unset or blank.
+    pub fn from_variable(name: &str) -> Option<Self> {
+        let key = Self::new(&std::env::var_os(name)?.to_string_lossy());
         (!key.0.is_empty()).then_some(key)
     }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use vlm_api::{Answer, Finish, OnText, TokenLogprob};
 
 use crate::Cause;
+use crate::reasoning::{Content, drop_reasoning};
 use crate::server::parse_json;
 
 /// A whole reply, or one event of a stream: they differ only in the message's name.
@@ -26,10 +27,23 @@ struct Choice {
 
 #[derive(Default, Deserialize)]
 struct Message {
-    content: Option<String>,
+    content: Option<Parts>,
     refusal: Option<String>,
     reasoning: Option<String>,
     reasoning_content: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Parts {
+    Text(String),
+    /// Mistral's reasoning models send a list, in which only the parts with text are the answer.
+    List(Vec<Part>),
+}
+
+#[derive(Deserialize)]
+struct Part {
+    text: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -65,6 +79,7 @@ impl From<Token> for TokenLogprob {
 /// An answer as it arrives.
 pub(crate) struct Reply {
     answer: Answer,
+    pub(crate) content: Content,
     asked: Instant,
     has_choice: bool,
     has_reasoning: bool,
@@ -73,9 +88,10 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
-    pub(crate) fn new(asked: Instant) -> Self {
+    pub(crate) fn new(asked: Instant, starts_in_reasoning: bool) -> Self {
         Self {
             answer: Answer::default(),
+            content: Content::new(starts_in_reasoning),
             asked,
             has_choice: false,
             has_reasoning: false,
@@ -85,7 +101,7 @@ impl Reply {
     }
 
     pub(crate) fn has_text(&self) -> bool {
-        !self.answer.text.is_empty()
+        !self.content.answer().is_empty()
     }
 
     /// Reads server-sent events to their end, or until `on_text` breaks.
@@ -122,7 +138,7 @@ impl Reply {
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return };
         self.has_choice = true;
         if let Some(reason) = choice.finish_reason.filter(|reason| !reason.is_empty()) {
-            self.finish_reason = Some(reason);
+            self.finish_reason = Some(reason.to_lowercase());
         }
         let tokens = choice.logprobs.and_then(|logprobs| logprobs.content);
         self.answer.logprobs.extend(tokens.into_iter().flatten().map(TokenLogprob::from));
@@ -131,52 +147,66 @@ impl Reply {
         let reasoning = [message.reasoning, message.reasoning_content];
         self.has_reasoning |= reasoning.iter().flatten().any(|text| !text.is_empty());
         self.refusal.extend(message.refusal);
-        self.add_text(&message.content.unwrap_or_default(), on_text);
+        match message.content {
+            Some(Parts::Text(text)) => self.add_text(&text, on_text),
+            Some(Parts::List(parts)) => {
+                self.has_reasoning |= parts.iter().any(|part| part.text.is_none());
+                self.add_text(
+                    &String::from_iter(parts.into_iter().filter_map(|part| part.text)),
+                    on_text,
+                );
+            }
+            None => {}
+        }
     }
 
-    fn add_text(&mut self, mut text: &str, on_text: OnText) {
+    fn add_text(&mut self, piece: &str, on_text: OnText) {
         if !self.has_text() {
-            // The space after a chat template's "Assistant:" is no part of the answer.
-            text = text.trim_start();
             self.answer.seconds.first_token = self.asked.elapsed().as_secs_f64();
         }
-        if !text.is_empty() {
-            self.answer.text.push_str(text);
-            if on_text(text).is_break() {
-                self.answer.finish = Finish::Interrupted;
-            }
+        let text = self.content.push(piece);
+        if !text.is_empty() && on_text(text).is_break() {
+            self.answer.finish = Finish::Interrupted;
         }
     }
 
-    pub(crate) fn finish(mut self) -> Result<Answer, Cause> {
+    /// The answer, unless the reply holds none, or stopped for a reason that is the server's own.
+    pub(crate) fn finish(&mut self, on_text: OnText) -> Result<Answer, Cause> {
         if !self.has_choice {
             return Err(Cause::malformed("it has no choices"));
         }
-        if let Some(detail) = self.why_empty() {
-            return Err(Cause::NoAnswer { detail });
+        let (mut answer, reason) =
+            (std::mem::take(&mut self.answer), self.finish_reason.as_deref().unwrap_or("stop"));
+        let is_filtered = reason.starts_with("content_filter");
+        match reason {
+            _ if answer.finish == Finish::Interrupted || is_filtered => {}
+            "stop" | "eos" | "eos_token" | "end_turn" | "stop_sequence" | "complete" => {}
+            "length" | "max_tokens" | "model_length" => answer.finish = Finish::Length,
+            _ => return Err(Cause::Aborted { reason: reason.to_owned() }),
         }
-        if self.answer.finish == Finish::Complete && self.finish_reason.as_deref() == Some("length")
-        {
-            self.answer.finish = Finish::Length;
+        let rest = self.content.finish(answer.finish == Finish::Complete);
+        if !rest.is_empty() {
+            let _ = on_text(rest);
         }
-        if self.finish_reason.as_deref() == Some("content_filter") {
-            self.answer.warnings.push("the server's content filter cut the answer short".into());
-        }
-        let seconds = &mut self.answer.seconds;
-        seconds.decode = self.asked.elapsed().as_secs_f64() - seconds.first_token;
-        Ok(self.answer)
-    }
+        answer.text = self.content.answer().to_owned();
 
-    fn why_empty(&self) -> Option<String> {
-        Some(match self.finish_reason.as_deref() {
-            _ if self.has_text() => return None,
-            _ if !self.refusal.is_empty() => format!("the model refused: {}", self.refusal),
-            Some("content_filter") => "the server's content filter withheld it".into(),
-            Some("length") if self.has_reasoning => {
-                "the model spent all its tokens on reasoning, so allow it more".into()
+        let no_answer = |detail: &str| Err(Cause::NoAnswer { detail: detail.to_owned() });
+        let has_reasoning = self.has_reasoning || self.content.has_reasoning;
+        match answer.finish {
+            _ if !answer.text.is_empty() => {}
+            _ if !self.refusal.is_empty() => {
+                return no_answer(&format!("the model refused: {}", self.refusal));
             }
-            _ if self.has_reasoning => "the reply holds only reasoning".into(),
-            _ => return None,
-        })
+            _ if is_filtered => return no_answer("the server's content filter withheld it"),
+            Finish::Length => return Err(Cause::OutOfTokens),
+            _ if has_reasoning => return no_answer("the reply holds only reasoning"),
+            _ => {}
+        }
+        if is_filtered {
+            answer.warnings.push("the server's content filter cut the answer short".into());
+        }
+        drop_reasoning(&mut answer.logprobs);
+        answer.seconds.decode = self.asked.elapsed().as_secs_f64() - answer.seconds.first_token;
+        Ok(answer)
     }
 }

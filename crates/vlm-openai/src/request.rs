@@ -7,7 +7,7 @@ use image::codecs::png::PngEncoder;
 use image::imageops::FilterType;
 use image::{DynamicImage, RgbImage};
 use serde_json::{Value, json};
-use vlm_api::{Error, GenerateOptions, Image, Part, Prompt};
+use vlm_api::{Error, GenerateOptions, Image, Message, Part, Prompt, Role};
 
 /// The most alternatives for a token that OpenAI and, by default, vLLM allow.
 pub(crate) const MAX_TOP_LOGPROBS: usize = 20;
@@ -25,14 +25,27 @@ pub(crate) fn chat(
     options: &GenerateOptions,
     max_image_edge: u32,
 ) -> Result<Value, Error> {
+    let message = |Message { role, parts }| {
+        Ok(json!({"role": Role::name(role), "content": content(&parts, max_image_edge)?}))
+    };
+    let messages: Vec<Value> =
+        prompt.messages()?.into_iter().map(message).collect::<Result<_, Error>>()?;
     let mut request = json!({
         "model": model,
-        "messages": [{"role": "user", "content": content(&prompt.turn()?, max_image_edge)?}],
+        "messages": messages,
         "temperature": options.temperature,
     });
     if options.temperature > 0.0 {
         request["top_p"] = options.top_p.into();
         request["seed"] = options.seed.into();
+    }
+    if !options.stop.is_empty() {
+        request["stop"] = options.stop.clone().into();
+    }
+    if let Some(penalty) = options.repetition_penalty {
+        // vLLM's name, and llama.cpp's.
+        request["repetition_penalty"] = penalty.into();
+        request["repeat_penalty"] = penalty.into();
     }
     if let Some(count) = options.top_logprobs {
         request["logprobs"] = true.into();
@@ -62,7 +75,7 @@ fn content(parts: &[Part], max_image_edge: u32) -> Result<Value, Error> {
             Part::Video(video) => {
                 let indices = video.evenly(FRAMES);
                 for (&index, frame) in indices.iter().zip(video.frames(&indices)) {
-                    content.push(text(&format!("Frame at {:.1} s:", index as f64 / video.rate())));
+                    content.push(text(&format!("Frame at {:.1} s:", video.time_of(index))));
                     content.push(picture(&frame?, max_image_edge.min(MAX_FRAME_EDGE))?);
                 }
             }

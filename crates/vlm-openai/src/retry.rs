@@ -11,7 +11,9 @@ pub(crate) fn wait(cause: &Cause, attempts: u32, options: &ServerOptions) -> Opt
         return None;
     }
     let asked = match *cause {
-        Cause::Connection { .. } | Cause::Timeout => None,
+        Cause::Connection { .. } | Cause::Timeout | Cause::Aborted { .. } | Cause::OutOfTokens => {
+            None
+        }
         Cause::Refused {
             status: 408 | 409 | 429 | 500 | 502..=504 | 507.., retry_after, ..
         } => retry_after,

@@ -110,6 +110,15 @@ impl Server {
         Ok(models.pop().unwrap_or_else(|| "default".to_owned()))
     }
 
+    /// Whether two endpoints have one scheme, host and port, so that a key for one may go to the other.
+    pub fn share_origin(first: &str, second: &str) -> bool {
+        let origin = |endpoint| {
+            let shown = Address::parse(endpoint).ok()?.shown.to_lowercase();
+            Some(shown.split('/').take(3).collect::<Vec<_>>().join("/"))
+        };
+        origin(first).is_some_and(|first| Some(first) == origin(second))
+    }
+
     pub(crate) fn options(&self) -> &ServerOptions {
         &self.0.options
     }

@@ -48,7 +48,7 @@ pub(crate) fn page(model: &str, history: &[Record]) -> String {
     let page = Environment::new().render_named_str(
         "curves.html",
         include_str!("curves.html"),
-        context! { model, charts, steps => history.len() },
+        context! { style => local_web::STYLE, model, charts, steps => history.len() },
     );
     page.expect("the template is valid")
 }

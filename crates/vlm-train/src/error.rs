@@ -47,6 +47,12 @@ pub enum Error {
     Dataset(#[from] datasets::Error),
 }
 
+impl From<safekeep::Error> for Error {
+    fn from(safekeep::Error { path, cause }: safekeep::Error) -> Self {
+        Self::file(&path, cause)
+    }
+}
+
 impl Error {
     pub(crate) fn setting(reason: impl Display) -> Self {
         Self::Setting { reason: reason.to_string() }

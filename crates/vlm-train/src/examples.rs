@@ -4,8 +4,10 @@ use std::cell::LazyCell;
 use std::collections::HashMap;
 
 use datasets::{Kind, Picture, Sample};
+use safekeep::Digest;
 use tensor_backend::Kernels;
-use vlm_core::tuning::{Anatomy, Reader, Transcript, most_features, replaces_features};
+use vlm_core::model::{ModelSpec, Pretrained, most_features, replaces_features};
+use vlm_core::processor::{ModelInput, Processor};
 
 use crate::align::{Distribution, align};
 use crate::lesson::Lesson;
@@ -16,8 +18,8 @@ pub(crate) struct Example {
     pub(crate) id: String,
     /// The scene, or else the first picture, or else the id.
     pub(crate) group: String,
-    pub(crate) plain: Transcript,
-    pub(crate) reasoned: Option<Transcript>,
+    pub(crate) plain: ModelInput,
+    pub(crate) reasoned: Option<ModelInput>,
     pub(crate) truth: Option<Vec<u32>>,
     /// The teacher's answer, and its distribution before each token.
     pub(crate) teacher: Option<(Vec<u32>, Vec<Option<Distribution>>)>,
@@ -26,7 +28,7 @@ pub(crate) struct Example {
 /// One pass through the decoder.
 pub(crate) struct Sequence<'a> {
     /// The prompt, and all of the reply but its last token.
-    pub(crate) transcript: Transcript,
+    pub(crate) input: ModelInput,
     /// What follows each of the last rows: the right token, and the teacher's distribution.
     pub(crate) targets: Vec<(Option<u32>, Option<&'a Distribution>)>,
 }
@@ -61,34 +63,36 @@ impl Example {
 
 impl<'a> Sequence<'a> {
     fn new(
-        prompt: &Transcript,
+        prompt: &ModelInput,
         reply: &[u32],
         is_right: bool,
         teacher: &'a [Option<Distribution>],
     ) -> Self {
-        let mut transcript = prompt.clone();
-        transcript.tokens.extend(&reply[..reply.len() - 1]);
+        let mut input = prompt.clone();
+        input.tokens.extend(&reply[..reply.len() - 1]);
         let target = |(index, &token): (usize, &u32)| {
             (is_right.then_some(token), teacher.get(index).and_then(Option::as_ref))
         };
-        Self { transcript, targets: reply.iter().enumerate().map(target).collect() }
+        Self { input, targets: reply.iter().enumerate().map(target).collect() }
     }
 }
 
 /// Every sample that cannot be used is named before the tower starts on the pictures.
 pub(crate) fn prepare<K: Kernels>(
     samples: &[Sample],
-    reader: &Reader<K>,
-    anatomy: &Anatomy,
+    Pretrained { processor, tower, spec: model_spec }: &Pretrained<K>,
     config: &Config,
     on_event: OnEvent,
 ) -> Result<Vec<Example>, Error> {
-    let vocabulary = LazyCell::new(|| reader.vocabulary(anatomy.decoder.vocabulary));
+    // Where two tokens have the same bytes, the first counts.
+    let tokens = (0..model_spec.decoder.vocabulary as u32).rev();
+    let vocabulary =
+        LazyCell::new(|| tokens.map(|token| (processor.token_bytes(token), token)).collect());
     let mut usable = Vec::new();
     for (done, sample) in samples.iter().enumerate() {
         on_event(Event::Progress { step: "Reading samples", done, total: samples.len() });
-        match tokenise(sample, reader, config, &|| &vocabulary)
-            .and_then(|example| check_length(example, anatomy, config))
+        match tokenise(sample, processor, config, &|| &vocabulary)
+            .and_then(|example| check_length(example, model_spec, config))
         {
             Ok(example) => usable.push((sample, example)),
             Err(reason) => on_event(Event::Skipped { id: &sample.id, reason: &reason }),
@@ -113,8 +117,14 @@ pub(crate) fn prepare<K: Kernels>(
         });
     }
 
-    let lacks =
-        |prompt: &Transcript| !prompt.pieces.iter().all(|&piece| anatomy.features.has(piece));
+    let lacks = |prompt: &ModelInput| {
+        !prompt
+            .pieces
+            .iter()
+            .all(|&piece| model_spec.features.as_ref().is_some_and(|store| store.has(piece)))
+    };
+    let store_features =
+        |prompt| tower.iter().try_for_each(|tower| tower.store_features(processor, &prompt));
     let unseen: Vec<_> = usable
         .iter()
         .filter(|(_, example)| lacks(&example.plain) || example.reasoned.iter().any(lacks))
@@ -122,13 +132,13 @@ pub(crate) fn prepare<K: Kernels>(
     for (done, (sample, example)) in unseen.iter().enumerate() {
         on_event(Event::Progress { step: "Encoding pictures", done, total: unseen.len() });
         if lacks(&example.plain) {
-            reader.store_features(&sample.prompt()?)?;
+            store_features(sample.prompt()?)?;
         }
         // The reasoning can leave room for fewer of a clip's frames.
         if let Some(reasoned) =
             sample.with_reasoning().filter(|_| example.reasoned.iter().any(lacks))
         {
-            reader.store_features(&reasoned.prompt()?)?;
+            store_features(reasoned.prompt()?)?;
         }
     }
     on_event(Event::Progress {
@@ -139,9 +149,9 @@ pub(crate) fn prepare<K: Kernels>(
     Ok(usable.into_iter().map(|(_, example)| example).collect())
 }
 
-fn tokenise<'a, K: Kernels>(
+fn tokenise<'a>(
     sample: &Sample,
-    reader: &Reader<K>,
+    processor: &Processor,
     config: &Config,
     vocabulary: &dyn Fn() -> &'a HashMap<Vec<u8>, u32>,
 ) -> Result<Example, String> {
@@ -157,16 +167,17 @@ fn tokenise<'a, K: Kernels>(
     }
     let build = || {
         let images: Vec<_> = sample.images.iter().map(Picture::decode).collect::<Result<_, _>>()?;
-        let transcribe = |sample: &Sample| reader.transcribe(&sample.prompt_with(images.clone())?);
+        let transcribe = |sample: &Sample| processor.process(&sample.prompt_with(images.clone())?);
         let teacher = lesson.map(|lesson| {
-            let replies = by_text.iter().flatten().map(|text| reader.reply(text));
+            let replies = by_text.iter().flatten().map(|text| processor.encode_reply(text));
             if let Some(respelled) =
                 choices::respell(&lesson, &replies.collect::<Result<Vec<_>, _>>()?)
             {
                 return Ok(respelled);
             }
-            let reply = reader.reply(lesson.answer.trim())?;
-            let spelled: Vec<_> = reply.iter().map(|&token| (token, reader.bytes(token))).collect();
+            let reply = processor.encode_reply(lesson.answer.trim())?;
+            let spelled: Vec<_> =
+                reply.iter().map(|&token| (token, processor.token_bytes(token))).collect();
             Ok::<_, vlm_api::Error>((reply, align(&lesson, &spelled, vocabulary())))
         });
         let plain = transcribe(sample)?;
@@ -181,7 +192,7 @@ fn tokenise<'a, K: Kernels>(
                 .as_ref()
                 .map(transcribe)
                 .transpose()?,
-            truth: truth.map(|text| reader.reply(&text)).transpose()?,
+            truth: truth.map(|text| processor.encode_reply(&text)).transpose()?,
             teacher: teacher.transpose()?,
         })
     };
@@ -205,14 +216,18 @@ fn right_reply(sample: &Sample, by_text: Option<&[String]>) -> Option<String> {
     }
 }
 
-fn check_length(example: Example, anatomy: &Anatomy, config: &Config) -> Result<Example, String> {
-    let fusion = config.fusion.layer(anatomy.decoder.width);
+fn check_length(
+    example: Example,
+    model_spec: &ModelSpec,
+    config: &Config,
+) -> Result<Example, String> {
+    let fusion = config.fusion.layer(model_spec.decoder.width);
     let lengths = example
         .sequences(true, config)
         .into_iter()
-        .map(|sequence| sequence.transcript.length(fusion.as_ref().is_some_and(replaces_features)));
+        .map(|sequence| sequence.input.length(fusion.as_ref().is_some_and(replaces_features)));
     let (needed, features) = (lengths.max().unwrap_or(0) + 1, example.plain.features());
-    match anatomy.decoder.context {
+    match model_spec.decoder.context {
         context if needed > context => {
             Err(format!("it needs {needed} tokens, and the model's context holds {context}"))
         }
@@ -244,4 +259,10 @@ pub(crate) fn digest(examples: &[Example]) -> String {
         );
     }
     hasher.finalize().to_hex()[..32].to_owned()
+}
+
+/// A hash of the teacher's probabilities, which [`digest`] leaves out.
+pub(crate) fn teacher_digest(examples: &[Example]) -> Digest {
+    let rows = examples.iter().flat_map(|example| &example.teacher).map(|(_, rows)| rows);
+    rows.fold(Digest::default(), |digest, rows| digest.and(serde_json::json!(rows).to_string()))
 }

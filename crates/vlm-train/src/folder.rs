@@ -1,15 +1,14 @@
 //! A run's folder: the checkpoint to resume from, and the adapter and the curves that are made from it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
+use safekeep::{Identity, Lock, RELEASE, Replacement};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use vlm_core::tuning::{
-    Anatomy, FUSION_FILE, MANIFEST_FILE, PEFT_FILE, TensorFile, WEIGHTS_FILE, replace_file,
-    write_tensors,
-};
+use vlm_core::adapter::{FUSION_FILE, MANIFEST_FILE, PEFT_FILE, WEIGHTS_FILE};
+use vlm_core::checkpoint::{TensorFile, serialize_tensors};
+use vlm_core::model::ModelSpec;
 
 use crate::model::Trainable;
 use crate::parameters::Home;
@@ -17,10 +16,29 @@ use crate::workers::Worker;
 use crate::{Config, Error, Record, Tuning, curves};
 
 const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
+const CONFIG_FILE: &str = "config.toml";
+const LOG_FILE: &str = "log.jsonl";
+const CURVES_FILE: &str = "curves.html";
 const VERSION: u64 = 1;
 const STATE_NOTE: &str = "roadvqa";
 /// What follows a parameter's name in those of AdamW's two moments.
 const MOMENTS: [&str; 2] = ["exp_avg", "exp_avg_sq"];
+
+/// The files that [`train`](crate::train) replaces in the folder `out`.
+///
+/// It also writes `config.toml`, unless that has the run's settings already.
+pub fn outputs(out: &Path) -> impl Iterator<Item = PathBuf> {
+    let names = [
+        CHECKPOINT_FILE,
+        FUSION_FILE,
+        MANIFEST_FILE,
+        PEFT_FILE,
+        WEIGHTS_FILE,
+        LOG_FILE,
+        CURVES_FILE,
+    ];
+    names.into_iter().map(|name| out.join(name))
+}
 
 /// All of a checkpoint but its tensors.
 #[derive(Serialize, Deserialize)]
@@ -29,16 +47,28 @@ pub(crate) struct State {
     config: Config,
     base_fingerprint: String,
     data: String,
+    /// The model and the teacher's probabilities. The first release's checkpoints lack it.
+    identity: Option<Identity>,
+    /// The release that wrote it.
+    #[serde(default)]
+    release: String,
     pub(crate) history: Vec<Record>,
 }
 
 impl State {
-    pub(crate) fn new(config: &Config, base_fingerprint: String, data: String) -> Self {
+    pub(crate) fn new(
+        config: &Config,
+        base_fingerprint: String,
+        data: String,
+        identity: Identity,
+    ) -> Self {
         Self {
             version: VERSION,
             config: config.clone(),
             base_fingerprint,
             data,
+            identity: Some(identity),
+            release: RELEASE.to_owned(),
             history: Vec::new(),
         }
     }
@@ -48,36 +78,32 @@ impl State {
 pub(crate) struct Folder {
     path: PathBuf,
     saved: Option<(TensorFile, State)>,
-    _lock: File,
+    _lock: Lock,
 }
 
 impl Folder {
     /// Refuses a folder that holds anything but an earlier part of a run with these settings.
     pub(crate) fn open(path: &Path, config: &Config) -> Result<Self, Error> {
-        let lock = fs::create_dir_all(path)
-            .and_then(|()| File::create(path.join(".lock")))
-            .map_err(|error| Error::file(path, error))?;
-        lock.try_lock().map_err(|_| Error::file(path, "another run is using it"))?;
-        // A kill during a write leaves its draft.
-        let drafts = fs::read_dir(path)
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter(|entry| entry.file_name().as_encoded_bytes().starts_with(b".draft"));
-        drafts.for_each(|draft| drop(fs::remove_file(draft.path())));
-
+        let lock = Lock::folder(path)?;
         let checkpoint = path.join(CHECKPOINT_FILE);
         let saved = checkpoint.exists().then(|| read_checkpoint(&checkpoint)).transpose()?;
+        let is_foreign = |file: &PathBuf| file.exists() && !has_settings(file, config);
         match &saved {
-            None if path.join(WEIGHTS_FILE).exists() => Err(Error::file(
-                path,
-                "it holds an adapter and no checkpoint; choose another folder",
-            )),
-            Some((_, state)) if state.config.essence() != config.essence() => {
-                Err(other_run(path, &differences(&state.config, config)))
+            None => {
+                if let Some(file) = outputs(path).chain([path.join(CONFIG_FILE)]).find(is_foreign) {
+                    let name = file.file_name().unwrap_or_default().display();
+                    return Err(Error::file(
+                        path,
+                        format!("it holds {name} and no checkpoint; choose another folder"),
+                    ));
+                }
             }
-            _ => Ok(Self { path: path.to_owned(), saved, _lock: lock }),
+            Some((_, state)) if state.config.essence() != config.essence() => {
+                return Err(other_run(path, &differences(&state.config, config)));
+            }
+            Some(_) => {}
         }
+        Ok(Self { path: path.to_owned(), saved, _lock: lock })
     }
 
     /// Takes the workers and the history to where the checkpoint is, if there is one.
@@ -92,6 +118,11 @@ impl Folder {
         }
         if saved.data != state.data {
             return Err(other_run(&self.path, "it has other samples, or another level of detail"));
+        }
+        if let Some((saved, wanted)) = saved.identity.as_ref().zip(state.identity.as_ref())
+            && saved != wanted
+        {
+            return Err(other_run(&self.path, &saved.differences(wanted).join("; ")));
         }
         for Worker { model, optimiser } in workers {
             let parameters = &mut model.parameters;
@@ -108,12 +139,12 @@ impl Folder {
         Ok(())
     }
 
-    /// The checkpoint is one file, and comes first. A rerun makes the rest again from it.
+    /// Replaces all the files, or none. The checkpoint comes first, as a rerun makes the rest again from it.
     pub(crate) fn save<K: Trainable>(
         &self,
         state: &State,
         Worker { model, optimiser }: &Worker<K>,
-        anatomy: &Anatomy,
+        model_spec: &ModelSpec,
     ) -> Result<(), Error> {
         let (parameters, config) = (&model.parameters, &state.config);
         let mut tensors = BTreeMap::new();
@@ -127,45 +158,46 @@ impl Folder {
             );
         }
         let note = serde_json::to_string(state).expect("the state is JSON");
-        self.write(CHECKPOINT_FILE, |path| write_tensors(path, &tensors, &[(STATE_NOTE, &note)]))?;
+        let mut files = Replacement::default();
+        let mut stage = |name: &str, contents: &[u8]| {
+            files.stage_bytes(&self.path.join(name), contents).map_err(unwritten)
+        };
+        stage(CHECKPOINT_FILE, &serialize_tensors(&tensors, &[(STATE_NOTE, &note)]))?;
         drop(tensors);
 
         let (weights, fusion) =
-            (parameters.save(Home::Weights), config.fusion.layer(anatomy.decoder.width));
+            (parameters.save(Home::Weights), config.fusion.layer(model_spec.decoder.width));
         if fusion.is_some() {
-            self.write(FUSION_FILE, |path| {
-                write_tensors(path, &parameters.save(Home::Fusion), &[])
-            })?;
+            stage(FUSION_FILE, &serialize_tensors(&parameters.save(Home::Fusion), &[]))?;
         }
-        self.write_text(MANIFEST_FILE, &format!("{:#}\n", json!(anatomy.manifest(fusion)?)))?;
+        stage(MANIFEST_FILE, format!("{:#}\n", json!(model_spec.manifest(fusion)?)).as_bytes())?;
         if config.tuning == Tuning::Lora {
-            self.write_text(
+            stage(
                 PEFT_FILE,
-                &format!("{:#}\n", peft_config(config, &anatomy.name, weights.keys())),
+                format!("{:#}\n", peft_config(config, &model_spec.name, weights.keys())).as_bytes(),
             )?;
         }
-        self.write(WEIGHTS_FILE, |path| write_tensors(path, &weights, &[("format", "pt")]))?;
-        self.write_text("config.toml", &config.to_toml())?;
+        stage(WEIGHTS_FILE, &serialize_tensors(&weights, &[("format", "pt")]))?;
+        if !has_settings(&self.path.join(CONFIG_FILE), config) {
+            stage(CONFIG_FILE, config.to_toml().as_bytes())?;
+        }
         let lines = state
             .history
             .iter()
             .map(|record| serde_json::to_string(record).expect("a record is JSON") + "\n");
-        self.write_text("log.jsonl", &lines.collect::<String>())?;
-        self.write_text("curves.html", &curves::page(&anatomy.name, &state.history))
+        stage(LOG_FILE, lines.collect::<String>().as_bytes())?;
+        stage(CURVES_FILE, curves::page(&model_spec.name, &state.history).as_bytes())?;
+        files.commit().map_err(unwritten)
     }
+}
 
-    fn write_text(&self, name: &str, text: &str) -> Result<(), Error> {
-        self.write(name, |path| replace_file(path, text.as_bytes()))
-    }
+fn unwritten(safekeep::Error { path, cause }: safekeep::Error) -> Error {
+    Error::file(&path, format!("cannot write it: {cause}"))
+}
 
-    fn write(
-        &self,
-        name: &str,
-        write: impl FnOnce(&Path) -> std::io::Result<()>,
-    ) -> Result<(), Error> {
-        let path = self.path.join(name);
-        write(&path).map_err(|cause| vlm_core::LoadError::Unwritable { path, cause }.into())
-    }
+/// Whether a file gives this run's recipe, in whatever words. It may be the user's own, and is left as it is.
+fn has_settings(file: &Path, config: &Config) -> bool {
+    Config::read(file).is_ok_and(|written| written.essence() == config.essence())
 }
 
 fn names(parameter: &str) -> [String; 3] {
@@ -177,20 +209,15 @@ fn names(parameter: &str) -> [String; 3] {
 }
 
 fn read_checkpoint(path: &Path) -> Result<(TensorFile, State), Error> {
-    let (file, damaged) = (TensorFile::open(path)?, |error| {
-        Error::file(path, format!("it is not a checkpoint of training: {error}"))
-    });
+    let file = TensorFile::open(path)?;
     let state: Value =
-        serde_json::from_str(file.note(STATE_NOTE).unwrap_or_default()).map_err(damaged)?;
-    if let Some(version) = state["version"].as_u64().filter(|&version| version > VERSION) {
-        return Err(Error::file(
-            path,
-            format!(
-                "a newer release wrote it, in version {version}; this one reads up to {VERSION}"
-            ),
-        ));
-    }
-    Ok((file, serde_json::from_value(state).map_err(damaged)?))
+        serde_json::from_str(file.note(STATE_NOTE).unwrap_or_default()).map_err(|error| {
+            Error::file(path, format!("it is not a checkpoint of training: {error}"))
+        })?;
+    Ok((
+        file,
+        safekeep::from_versioned_json(state, VERSION).map_err(|cause| Error::file(path, cause))?,
+    ))
 }
 
 fn other_run(path: &Path, difference: &str) -> Error {

@@ -38,5 +38,6 @@ mod workers;
 pub use config::{AdCot, Alignment, Choices, Config, Fusion, FusionMethod, Lora, Tuning};
 pub use error::Error;
 pub use event::{Event, OnEvent, Record};
+pub use folder::outputs;
 pub use teach::{Taught, TeachOptions, teach};
 pub use train::{TrainOptions, Trained, train};

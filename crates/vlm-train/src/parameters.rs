@@ -6,7 +6,7 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData};
 use rand::RngExt;
 use vlm_core::LoadError;
-use vlm_core::tuning::TensorFile;
+use vlm_core::checkpoint::TensorFile;
 
 use crate::schedule::random;
 

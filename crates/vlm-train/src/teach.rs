@@ -3,7 +3,8 @@
 use std::num::NonZero;
 use std::path::Path;
 
-use datasets::{Journal, Picture, Sample, Writer};
+use datasets::{Picture, Sample, Writer};
+use safekeep::{Digest, Journal};
 use vlm_api::{Finish, GenerateOptions, Vlm, concurrently};
 
 use crate::lesson::{Lesson, Position};
@@ -19,6 +20,8 @@ pub struct TeachOptions {
     pub instruction: String,
     /// How many samples the teacher is asked about at once.
     pub concurrency: NonZero<usize>,
+    /// Replace an output that a finished run wrote. Otherwise it is refused.
+    pub force: bool,
 }
 
 impl Default for TeachOptions {
@@ -26,7 +29,12 @@ impl Default for TeachOptions {
         let mut generate = GenerateOptions::default();
         generate.top_logprobs = Some(20);
         let instruction = "Before answering, describe in one or two sentences what you see that bears on this question.";
-        Self { generate, instruction: instruction.into(), concurrency: NonZero::<usize>::MIN }
+        Self {
+            generate,
+            instruction: instruction.into(),
+            concurrency: NonZero::<usize>::MIN,
+            force: false,
+        }
     }
 }
 
@@ -53,15 +61,19 @@ pub fn teach(
     on_event: OnEvent,
 ) -> Result<Taught, Error> {
     let out = out.as_ref();
+    safekeep::protect_inputs([out], samples.iter().flat_map(Sample::files))?;
+    if !options.force {
+        Journal::<Lesson>::protect_finished(out)?;
+    }
     drop(Writer::create(out, None)?);
-    let generate = serde_json::to_string(&options.generate).expect("options are JSON");
-    let mut journal = Journal::beside(
-        out,
-        &format!("{} asked {:?} with {generate}", teacher.name(), options.instruction),
-    )?;
+    let decoding = serde_json::to_string(&options.generate).expect("options are JSON");
+    let identity =
+        teacher.identity().with("instruction", &options.instruction).with("decoding", decoding);
+    let mut journal = Journal::beside(out, identity)?;
 
-    let missing: Vec<&Sample> =
-        samples.iter().filter(|sample| journal.get(&key(sample)).is_none()).collect();
+    let keyed: Vec<(String, &Sample)> =
+        samples.iter().map(|sample| (key(sample), sample)).collect();
+    let missing: Vec<_> = keyed.iter().filter(|(key, _)| journal.get(key).is_none()).collect();
     if missing.len() < samples.len() {
         on_event(Event::Resumed { kept: samples.len() - missing.len() });
     }
@@ -71,10 +83,10 @@ pub fn teach(
     concurrently(
         missing.iter(),
         options.concurrency,
-        |sample| (sample, ask(teacher, sample, options)),
-        |(sample, lesson)| {
+        |(key, sample)| (key, sample, ask(teacher, sample, options)),
+        |(key, sample, lesson)| {
             match lesson {
-                Ok(lesson) => journal.add(key(sample), lesson)?,
+                Ok(lesson) => journal.add(key.clone(), lesson)?,
                 Err(error) => {
                     on_event(Event::Skipped { id: &sample.id, reason: &error.to_string() })
                 }
@@ -86,8 +98,8 @@ pub fn teach(
     )?;
 
     let (mut writer, mut counts) = (Writer::create(out, None)?, Taught::default());
-    for sample in samples {
-        let lesson = journal.get(&key(sample));
+    for &(ref key, sample) in &keyed {
+        let lesson = journal.get(key);
         *(if lesson.is_some() { &mut counts.taught } else { &mut counts.failed }) += 1;
         counts.with_probabilities +=
             usize::from(lesson.is_some_and(|lesson| !lesson.tokens.is_empty()));
@@ -107,21 +119,9 @@ pub fn teach(
 
 /// The id, and a hash of what the teacher is shown.
 fn key(sample: &Sample) -> String {
-    let mut hasher = blake3::Hasher::new();
-    hasher.update(
-        serde_json::json!([sample.full_question(), sample.options, sample.regions])
-            .to_string()
-            .as_bytes(),
-    );
-    let name = |path: &Path| path.file_name().unwrap_or_default().as_encoded_bytes().to_vec();
-    for picture in &sample.images {
-        match picture {
-            Picture::File(path) => hasher.update(&name(path)),
-            Picture::Embedded(bytes) => hasher.update(bytes),
-        };
-    }
-    hasher.update(&sample.video.as_deref().map(name).unwrap_or_default());
-    format!("{} {}", sample.id, &hasher.finalize().to_hex()[..16])
+    let text = serde_json::json!([sample.full_question(), sample.options, sample.regions]);
+    let shown: Digest = sample.media_digest().unwrap_or_default().and(text.to_string());
+    format!("{} {shown}", sample.id)
 }
 
 fn with_lesson(sample: &Sample, lesson: &Lesson) -> Sample {

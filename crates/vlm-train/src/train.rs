@@ -7,11 +7,13 @@ use datasets::Sample;
 use tensor_backend::Cpu;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 use tensor_backend::gpu;
-use vlm_core::tuning::{self, FUSION_FILE, TensorFile, WEIGHTS_FILE};
+use vlm_core::adapter::{FUSION_FILE, WEIGHTS_FILE};
+use vlm_core::checkpoint::TensorFile;
+use vlm_core::model::Pretrained;
 use vlm_core::{Device, LoadOptions};
 
 use crate::examples::{self, Example};
-use crate::folder::{Folder, State};
+use crate::folder::{Folder, State, outputs};
 use crate::model::{Model, Trainable};
 use crate::parameters::Home;
 use crate::schedule::Schedule;
@@ -79,6 +81,9 @@ pub fn train(
     options.config.check()?;
     let (precision, workers) = (options.load.precision, 0..options.config.workers);
     let device = options.load.device.resolve(precision)?;
+    if let Some(adapter) = &options.load.adapter {
+        safekeep::protect_inputs(outputs(out.as_ref()), [adapter.folder()])?;
+    }
     let run = Run { samples, folder: Folder::open(out.as_ref(), &options.config)?, options };
     match device {
         #[cfg(feature = "cuda")]
@@ -118,32 +123,33 @@ impl Run<'_> {
         on_event: OnEvent,
     ) -> Result<Trained, Error> {
         let TrainOptions { model: name, load, config, stop_after } = self.options;
-        let cache =
-            load.feature_cache.clone().or_else(|| Some(vlm_core::cache_folder()?.join("features")));
+        let cache = load.feature_cache.clone().or_else(|| safekeep::cache::section("features"));
         let cache = cache
             .ok_or_else(|| Error::setting("there is no cache folder for features: name one"))?;
-        let (reader, anatomy) = tuning::open(name, load, for_tower, &cache)?;
-        if config.tuning == Tuning::Full && anatomy.has_own_adapter() {
+        let pretrained = Pretrained::open_to_train(name, load, for_tower, &cache)?;
+        if config.tuning == Tuning::Full && pretrained.spec.has_own_adapter() {
             return Err(Error::setting(format!(
                 "{name} has an adapter of its own, and so can be tuned only with LoRA"
             )));
         }
-        let examples = examples::prepare(self.samples, &reader, &anatomy, config, on_event)?;
-        drop(reader);
+        let examples = examples::prepare(self.samples, &pretrained, config, on_event)?;
+        let Pretrained { spec: model_spec, processor, tower } = pretrained;
+        drop((processor, tower));
 
         let has_teacher = examples.iter().any(|example| example.teacher.is_some());
         let models = devices.into_iter().map(|kernels| {
-            let mut model = Model::load(kernels, &anatomy, config, has_teacher)?;
+            let mut model = Model::load(kernels, &model_spec, config, has_teacher)?;
             if let Some(adapter) = &load.adapter {
                 start_from(&mut model, adapter.folder())?;
             }
             Ok(model)
         });
-        let mut workers = Workers::new(models.collect::<Result<_, Error>>()?, config)?;
+        let mut workers = Workers::new(models.collect::<Result<_, Error>>()?, config);
         let mut state = State::new(
             config,
-            anatomy.manifest(None)?.base_fingerprint,
+            model_spec.manifest(None)?.base_fingerprint,
             examples::digest(&examples),
+            model_spec.identity.clone().with("teacher", examples::teacher_digest(&examples)),
         );
         self.folder.resume(&mut state, &mut workers.all)?;
         if !state.history.is_empty() {
@@ -171,12 +177,12 @@ impl Run<'_> {
             state.history.push(record);
             if (step + 1).is_multiple_of(config.checkpoint_every) && step + 1 < end {
                 check_weights(&workers, &mut schedule, step)?;
-                self.folder.save(&state, &workers.all[0], &anatomy)?;
+                self.folder.save(&state, &workers.all[0], &model_spec)?;
             }
             on_event(Event::Step { record: &state.history[step], total: schedule.steps() });
         }
         check_weights(&workers, &mut schedule, state.history.len().saturating_sub(1))?;
-        self.folder.save(&state, &workers.all[0], &anatomy)?;
+        self.folder.save(&state, &workers.all[0], &model_spec)?;
 
         Ok(Trained {
             samples: schedule.samples(),
@@ -200,7 +206,8 @@ fn start_from<K: Trainable>(model: &mut Model<K>, adapter: &Path) -> Result<(), 
     for (home, file) in [(Home::Weights, WEIGHTS_FILE), (Home::Fusion, FUSION_FILE)] {
         let path = adapter.join(file);
         if path.exists() {
-            let loaded = model.parameters.load(home, &TensorFile::open(&path)?);
+            let file = TensorFile::open(&path)?;
+            let loaded = model.parameters.load(home, &file).and_then(|()| file.check_all_read());
             loaded.map_err(|error| Error::setting(format!("the adapter does not have the layers and the rank that are to be trained: {error}")))?;
         }
     }

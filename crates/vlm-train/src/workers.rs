@@ -1,16 +1,10 @@
-//! Copies of the model that each take a share of a step, and add their gradients up through burn's collectives.
+//! Copies of the model that each take a share of a step, and add their gradients up.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use burn::tensor::Tensor;
-use burn::tensor::backend::Backend;
-use burn_collective::{
-    CollectiveConfig, CollectiveError, PeerId, ReduceOperation, all_reduce, finish_collective,
-    register,
-};
+use burn::tensor::{Tensor, TensorData};
 use rand::RngExt;
-use tensor_backend::{Kernels, Rows, from_primitive, into_primitive};
+use tensor_backend::{Kernels, Rows};
 
 use crate::examples::Sequence;
 use crate::model::{Losses, Model, Trainable, targets};
@@ -18,9 +12,6 @@ use crate::optimiser::{AdamW, norm};
 use crate::parameters::Gradients;
 use crate::schedule::random;
 use crate::{Config, Error};
-
-/// burn has one collective for each backend in a process.
-static COLLECTIVE: Mutex<()> = Mutex::new(());
 
 pub(crate) struct Worker<'a, K: Trainable> {
     pub(crate) model: Model<'a, K>,
@@ -30,7 +21,6 @@ pub(crate) struct Worker<'a, K: Trainable> {
 pub(crate) struct Workers<'a, K: Trainable> {
     pub(crate) all: Vec<Worker<'a, K>>,
     config: &'a Config,
-    collective: Option<MutexGuard<'static, ()>>,
 }
 
 /// A step's losses and gradients, before the update.
@@ -42,21 +32,12 @@ pub(crate) struct Measured<K: Kernels> {
 }
 
 impl<'a, K: Trainable> Workers<'a, K> {
-    pub(crate) fn new(models: Vec<Model<'a, K>>, config: &'a Config) -> Result<Self, Error> {
+    pub(crate) fn new(models: Vec<Model<'a, K>>, config: &'a Config) -> Self {
         let all: Vec<_> = models
             .into_iter()
             .map(|model| Worker { optimiser: AdamW::new(&model.parameters), model })
             .collect();
-        let collective =
-            (all.len() > 1).then(|| COLLECTIVE.lock().unwrap_or_else(PoisonError::into_inner));
-        if collective.is_some() {
-            let joined = on_threads(all.iter().enumerate(), |(rank, worker)| {
-                let config = CollectiveConfig::default().with_num_devices(all.len());
-                register::<K::Backend>(rank.into(), worker.model.parameters.device.clone(), config)
-            });
-            joined.into_iter().collect::<Result<(), _>>().map_err(collective_failed)?;
-        }
-        Ok(Self { all, config, collective })
+        Self { all, config }
     }
 
     pub(crate) fn measure(
@@ -73,14 +54,10 @@ impl<'a, K: Trainable> Workers<'a, K> {
             }
             Ok::<_, Error>((gradients.complete(&model.parameters), losses))
         });
-        // Nobody enters the collective before all have succeeded, so none waits there for ever.
         let (mut gradients, parts): (Vec<_>, Vec<_>) =
             shares.into_iter().collect::<Result<_, _>>()?;
-        if self.collective.is_some() {
-            let sums = on_threads(gradients.into_iter().enumerate(), |(rank, own)| {
-                sum_with_others(rank.into(), own)
-            });
-            gradients = sums.into_iter().collect::<Result<_, _>>().map_err(collective_failed)?;
+        if self.all.len() > 1 {
+            gradients = self.all_reduce(gradients);
         }
         let losses =
             [0, 1, 2].map(|which| parts.iter().flatten().map(|part: &Losses| part[which]).sum());
@@ -113,39 +90,33 @@ impl<'a, K: Trainable> Workers<'a, K> {
             / targets::<K::Backend>(sequences).counts().hard as f32)
     }
 
+    /// Gives every worker the sums of all their gradients. They travel through the host, which any two devices can do.
+    fn all_reduce(&self, gradients: Vec<Vec<Rows<K>>>) -> Vec<Vec<Rows<K>>> {
+        let shapes: Vec<[usize; 2]> = gradients[0].iter().map(Tensor::dims).collect();
+        let download = |gradient: Rows<K>| gradient.into_data().iter::<f32>().collect::<Vec<_>>();
+        let mut shares =
+            on_threads(gradients.into_iter(), |own| Vec::from_iter(own.into_iter().map(download)));
+        let mut sums = shares.remove(0);
+        for share in shares {
+            sums.iter_mut()
+                .flatten()
+                .zip(share.iter().flatten())
+                .for_each(|(sum, value)| *sum += value);
+        }
+        on_threads(self.all.iter(), |Worker { model, .. }| {
+            let upload = |(sum, &shape): (&Vec<f32>, &[usize; 2])| {
+                Tensor::from_data(TensorData::new(sum.clone(), shape), &model.parameters.device)
+            };
+            sums.iter().zip(&shapes).map(upload).collect()
+        })
+    }
+
     fn share<T: Copy>(&self, rank: usize, all: &[T]) -> Vec<T> {
         all.iter().copied().skip(rank).step_by(self.all.len()).collect()
     }
 }
 
-impl<K: Trainable> Drop for Workers<'_, K> {
-    fn drop(&mut self) {
-        for rank in (0..self.all.len()).filter(|_| self.collective.is_some()) {
-            let _ = finish_collective::<K::Backend>(rank.into());
-        }
-    }
-}
-
-/// All the gradients travel as one tensor.
-fn sum_with_others<B: Backend>(
-    peer: PeerId,
-    own: Vec<Tensor<B, 2>>,
-) -> Result<Vec<Tensor<B, 2>>, CollectiveError> {
-    let shapes: Vec<[usize; 2]> = own.iter().map(Tensor::dims).collect();
-    let flat =
-        Tensor::cat(own.into_iter().map(|gradient| gradient.flatten::<1>(0, 1)).collect(), 0);
-    let sum =
-        from_primitive::<B, 1>(all_reduce::<B>(peer, into_primitive(flat), ReduceOperation::Sum)?);
-    let parts =
-        sum.split_with_sizes(shapes.iter().map(|[rows, columns]| rows * columns).collect(), 0);
-    Ok(parts.into_iter().zip(shapes).map(|(part, shape)| part.reshape(shape)).collect())
-}
-
-fn collective_failed(error: CollectiveError) -> Error {
-    Error::setting(format!("the workers cannot exchange their gradients: {error:?}"))
-}
-
-/// Each job gets a thread of its own, since a collective blocks until all have joined.
+/// Each job gets a thread of its own, so that devices work side by side.
 fn on_threads<Job: Send, T: Send>(
     jobs: impl ExactSizeIterator<Item = Job>,
     work: impl Fn(Job) -> T + Sync,

@@ -33,6 +33,12 @@ pub enum Error {
     Dataset(#[from] datasets::Error),
 }
 
+impl From<safekeep::Error> for Error {
+    fn from(safekeep::Error { path, cause }: safekeep::Error) -> Self {
+        Self::file(&path, cause)
+    }
+}
+
 impl Error {
     pub(crate) fn file(path: &Path, reason: impl Display) -> Self {
         Self::File { path: path.to_owned(), reason: reason.to_string() }

@@ -1,9 +1,11 @@
 //! What questions are made from: pictures, clips, passages, and test papers that have questions already.
 
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use datasets::{Picture, Sample};
 use kg_rag::Paragraph;
+use safekeep::Digest;
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
@@ -11,8 +13,8 @@ use crate::prompts::Source;
 use crate::{Error, paper};
 
 const PICTURES: [&str; 9] = ["bmp", "gif", "jpeg", "jpg", "png", "ppm", "tif", "tiff", "webp"];
-pub(crate) const CLIPS: [&str; 9] =
-    ["avi", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "ogv", "webm"];
+pub(crate) const CLIPS: [&str; 13] =
+    ["avi", "flv", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "mts", "ogv", "ts", "webm", "wmv"];
 const DOCUMENTS: [&str; 7] = ["docx", "htm", "html", "markdown", "md", "pdf", "txt"];
 /// A passage is about a paragraph: enough for a question, and little enough for a small model.
 const PASSAGE_WORDS: std::ops::Range<usize> = 15..90;
@@ -21,8 +23,12 @@ const PASSAGE_WORDS: std::ops::Range<usize> = 15..90;
 #[derive(Debug, Default)]
 pub struct Material {
     pub(crate) subjects: Vec<Subject>,
+    /// Every file that was read, or will be.
+    files: Vec<PathBuf>,
     ready: Vec<Sample>,
     problems: Vec<String>,
+    /// The files of no kind that is read.
+    others: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -31,6 +37,7 @@ pub(crate) struct Subject {
     pub(crate) name: String,
     pub(crate) path: PathBuf,
     pub(crate) content: Content,
+    digest: OnceLock<Digest>,
 }
 
 #[derive(Debug)]
@@ -50,7 +57,11 @@ impl Material {
     /// answers, or if `all_are_papers`. In a folder with pictures or clips, `SOURCE` and `README` files are passed over.
     pub fn open(paths: &[impl AsRef<Path>], all_are_papers: bool) -> Result<Self, Error> {
         let mut material = Self::default();
-        for root in paths.iter().map(AsRef::as_ref) {
+        let roots: Vec<&Path> = paths.iter().map(AsRef::as_ref).collect();
+        let folder_of =
+            |root: &&Path| if root.is_dir() { root.to_path_buf() } else { root.with_file_name("") };
+        let folders: Vec<PathBuf> = roots.iter().map(folder_of).collect();
+        for &root in &roots {
             root.metadata().map_err(|error| Error::file(root, error))?;
             let is_visible = |entry: &walkdir::DirEntry| {
                 entry.depth() == 0
@@ -59,15 +70,25 @@ impl Material {
                         [b'.', ..] | [b'~', b'$', ..]
                     )
             };
-            for entry in WalkDir::new(root)
+            let mut walk = WalkDir::new(root)
                 .follow_links(true)
                 .sort_by_file_name()
                 .into_iter()
-                .filter_entry(is_visible)
-            {
+                .filter_entry(is_visible);
+            while let Some(entry) = walk.next() {
                 match entry {
+                    Ok(entry)
+                        if entry.path_is_symlink()
+                            && !safekeep::is_inside(entry.path(), &roots) =>
+                    {
+                        if entry.file_type().is_dir() {
+                            walk.skip_current_dir();
+                        }
+                        let link = entry.path().display();
+                        material.problems.push(format!("{link} leads out of what was named, and is left out; name it too if it is meant"));
+                    }
                     Ok(entry) if entry.file_type().is_file() => {
-                        material.add(entry.path(), root, all_are_papers)
+                        material.add(entry.path(), root, &folders, all_are_papers)
                     }
                     Ok(_) => {}
                     Err(error) => material.problems.push(error.to_string()),
@@ -82,12 +103,24 @@ impl Material {
                 .subjects
                 .retain(|subject| subject.source() != Source::Document || !is_note(subject));
         }
+        if let [first, rest @ ..] = &material.others[..] {
+            let more =
+                if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+            material.problems.push(format!(
+                "{first}{more}: left out, as they are no pictures, clips or documents"
+            ));
+        }
         Ok(material)
     }
 
     /// Whether there is anything but test papers, and so work for a model.
     pub fn needs_model(&self) -> bool {
         !self.subjects.is_empty()
+    }
+
+    /// The files that it is made from.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// The questions of the test papers.
@@ -100,20 +133,32 @@ impl Material {
         &self.problems
     }
 
-    fn add(&mut self, path: &Path, root: &Path, is_paper: bool) {
+    fn add(&mut self, path: &Path, root: &Path, folders: &[PathBuf], is_paper: bool) {
         let within = path.strip_prefix(root).ok().filter(|within| *within != Path::new(""));
         let name = within
             .unwrap_or(path.file_name().unwrap_or_default().as_ref())
             .display()
             .to_string()
             .replace('\\', "/");
-        let subject = |name, content| Subject { name, path: path.to_owned(), content };
+        let subject = |name, content| Subject {
+            name,
+            path: path.to_owned(),
+            content,
+            digest: OnceLock::new(),
+        };
+        if path == root
+            || [&PICTURES[..], &CLIPS, &DOCUMENTS].iter().any(|kind| has_extension(path, kind))
+        {
+            self.files.push(path.to_owned());
+        }
         if has_extension(path, &PICTURES) {
             self.subjects.push(subject(name, Content::Picture));
         } else if has_extension(path, &CLIPS) {
             self.subjects.push(subject(name, Content::Clip));
+        } else if let Err(unread) = vlm_api::Image::check_name(path) {
+            self.problems.push(unread.to_string());
         } else if has_extension(path, &DOCUMENTS) || path == root {
-            let paragraphs = match kg_rag::paragraphs(path) {
+            let paragraphs = match kg_rag::paragraphs(path, folders) {
                 Ok(paragraphs) => paragraphs,
                 Err(error) => return self.problems.push(error.to_string()),
             };
@@ -129,6 +174,8 @@ impl Material {
                     numbered.map(|(passage, number)| subject(format!("{name}#{number}"), passage)),
                 );
             }
+        } else {
+            self.others.push(path.display().to_string());
         }
     }
 }
@@ -169,6 +216,14 @@ fn passages(paragraphs: &[Paragraph]) -> Vec<Content> {
 }
 
 impl Subject {
+    /// A hash of what the model is shown.
+    pub(crate) fn digest(&self) -> Digest {
+        *self.digest.get_or_init(|| match &self.content {
+            Content::Passage { text, .. } => Digest::of(text),
+            Content::Picture | Content::Clip => Digest::of_file(&self.path).unwrap_or_default(),
+        })
+    }
+
     pub(crate) fn source(&self) -> Source {
         match self.content {
             Content::Picture => Source::Picture,

@@ -38,6 +38,33 @@ static KEY_ENTRY: LazyLock<Regex> = LazyLock::new(|| {
 static MARKUP: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"^[#>\s]+|^[-*•]\s+|\*\*|__|!\[[^\]]*\]\([^)]*\)"));
 
+/// Rewrites the labels of Chinese papers, such as `1、`, `A．` and `答案：AC`, as English ones have them.
+fn westernised(line: &str) -> String {
+    static ANSWER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"[【\[(（]?(?:正确|正確|参考|參考|标准)?答案(?:[】\]]\s*[:：]?|\s*[:：])\s*([A-Ha-h](?:[、，,\s]*[A-H])*)[】\])）]?",
+        )
+    });
+    static LABEL: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"^\s*(?:第\s*)?([0-9]{1,4})\s*(?:[、．]|题[.:：、]?|\.(\p{Han}))|(^|[\s\p{Han}？。；）])(?:([A-H])[、．：]|（([A-H])）|([A-H])\.(\S))",
+        )
+    });
+    if !line.contains(|c| c >= '\u{3000}') {
+        return line.to_owned();
+    }
+    let line = ANSWER.replace_all(line, |found: &regex::Captures| {
+        let letters: Vec<String> =
+            found[1].chars().filter(char::is_ascii_alphabetic).map(String::from).collect();
+        format!(" Answer: {} ", letters.join(", "))
+    });
+    let line = LABEL.replace_all(&line, "$3 $1$4$5$6. $2$7");
+    match line.trim().trim_end_matches([':', '：']) {
+        "答案" | "参考答案" | "參考答案" => "Answers".to_owned(),
+        _ => line.into_owned(),
+    }
+}
+
 pub(crate) struct Paper {
     /// Whether it looks like a test paper at all.
     pub(crate) is_one: bool,
@@ -73,10 +100,13 @@ pub(crate) fn parse(name: &str, paragraphs: &[Paragraph]) -> Paper {
     for (index, paragraph) in paragraphs.iter().enumerate() {
         parser.page = paragraph.page;
         let has_deeper = paragraphs.get(index + 1).is_some_and(|next| next.depth > paragraph.depth);
-        let lines = paragraph.source.split(['\n', '\r']).map(|line| MARKUP.replace_all(line, ""));
+        let lines = paragraph
+            .source
+            .split(['\n', '\r'])
+            .map(|line| westernised(&MARKUP.replace_all(line, "")));
         for (number, line) in lines.filter(|line| !line.trim().is_empty()).enumerate() {
             let is_labelled = LABEL.find(line.trim()).is_some_and(|label| label.start() == 0);
-            // Word numbers its lists itself, so their labels are not in the text.
+            // A list may have bullets, or be numbered by a style sheet.
             if paragraph.depth > 0 && number == 0 && !is_labelled && !parser.in_key {
                 parser.start_unlabelled(has_deeper || line.trim_end().ends_with(['?', ':']));
             }

@@ -6,7 +6,7 @@ use datasets::{Kind, Sample};
 use vlm_api::{Part, Prompt, Vlm, option_letter};
 use vqa_metrics::read_letters;
 
-use crate::dataset::picture_file_bytes;
+use crate::dataset::file_digest;
 use crate::visit::Pictures;
 use crate::{ChoiceSource, Error, Prediction, RunOptions};
 
@@ -17,6 +17,8 @@ pub(crate) fn predict(
     pictures: &Pictures,
     options: &RunOptions,
 ) -> Result<Prediction, Error> {
+    // Before the files are read, so that a change in between makes the answer stale and not the hash.
+    let media = file_digest(sample);
     let failed = |reason| Prediction { error: Some(reason), ..Prediction::default() };
     let mut prediction = match prompt(sample, pictures, options) {
         Err(reason) => failed(reason),
@@ -31,7 +33,7 @@ pub(crate) fn predict(
         },
     };
     prediction.id.clone_from(&sample.id);
-    prediction.picture_bytes = picture_file_bytes(sample);
+    prediction.media = media;
     Ok(prediction)
 }
 
@@ -76,6 +78,8 @@ fn ask_each_rotation(
 
         if rotated.probabilities.len() == count {
             rotated.probabilities.rotate_right(shift);
+        } else {
+            combined.probabilities.clear();
         }
         for (sum, probability) in combined.probabilities.iter_mut().zip(&rotated.probabilities) {
             *sum += probability;
@@ -99,21 +103,36 @@ fn ask(
 ) -> Result<Prediction, vlm_api::Error> {
     let mut prediction = Prediction::default();
     let is_single_choice = !prompt.options.is_empty() && !prompt.multiple;
-    let sources = if is_single_choice && options.choice_source == ChoiceSource::Scores {
-        let scores = model.score_options(prompt)?;
+    let is_scored =
+        is_single_choice && options.choice_source.for_model(model) == ChoiceSource::Scores;
+    let scores = match is_scored.then(|| model.score_options(prompt)) {
+        // Nobody asked for scores, so a reply will do. The report counts these.
+        Some(Err(vlm_api::Error::Unsupported { .. }))
+            if options.choice_source == ChoiceSource::Auto =>
+        {
+            None
+        }
+        scores => scores.transpose()?,
+    };
+    let sources = if let Some(scores) = scores {
         // JSON has no NaN, so one would make the saved predictions unreadable.
         if !scores.probabilities.iter().all(|probability| probability.is_finite()) {
             return Err(vlm_api::Error::other("the model's option scores are not numbers"));
         }
         prediction.probabilities = scores.probabilities;
         choose_likeliest(&mut prediction);
+        if scores.from_reply {
+            prediction.probabilities.clear();
+        }
         (prediction.tokens, prediction.seconds) = (scores.tokens, scores.seconds);
         prediction.warnings = scores.warnings;
         (prediction.status, prediction.steps) = (scores.status, scores.steps);
         prediction.observations = scores.observations;
         scores.sources
     } else {
-        let answer = model.generate(prompt, &options.generate)?;
+        let mut generate = options.generate.clone();
+        generate.written_choice = true;
+        let answer = model.generate(prompt, &generate)?;
         if !prompt.options.is_empty() {
             prediction.choices = read_letters(&answer.text, &prompt.options);
         }

@@ -17,6 +17,8 @@ type BatchPictures<'a> = Box<dyn Iterator<Item = (usize, Vec<Picture>)> + Send +
 #[derive(Debug, Default)]
 pub struct Dataset {
     path: PathBuf,
+    /// Those that the records were read from.
+    pub(crate) files: Vec<PathBuf>,
     /// Set when pictures were left in the file.
     reread_with: Option<ReadOptions>,
     pub(crate) samples: Vec<Sample>,
@@ -42,7 +44,11 @@ struct Batch {
 impl Dataset {
     /// Reads a dataset. A bad record is left out, and named in the [warnings](Self::warnings).
     pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Self, Error> {
-        let mut dataset = Self { path: path.as_ref().to_owned(), ..Self::default() };
+        let mut dataset = Self {
+            path: path.as_ref().to_owned(),
+            files: datasets::files(path.as_ref(), options),
+            ..Self::default()
+        };
         let mut samples = datasets::open(&path, options)?;
         let mut bad_records = Vec::new();
         for sample in &mut samples {
@@ -98,8 +104,11 @@ impl Dataset {
         self.batch_of.push(batch);
 
         hash_content(&sample, &mut self.content);
-        // Of the other keys, which can be large, only a teacher's reasoning is ever asked with.
-        let extra = std::mem::take(&mut sample.extra);
+        // Of the other keys, which can be large, only the conversation and a teacher's reasoning are ever asked with.
+        let mut extra = std::mem::take(&mut sample.extra);
+        sample.extra.extend(
+            [Sample::SYSTEM, Sample::HISTORY].into_iter().filter_map(|key| extra.remove_entry(key)),
+        );
         if let Some(reasoning) =
             extra.get(Sample::TEACHER).and_then(|lesson| lesson.get("reasoning"))
         {
@@ -170,6 +179,18 @@ pub(crate) fn picture_file_bytes(sample: &Sample) -> Option<u64> {
         Picture::Embedded(_) => None,
     });
     sizes.sum::<Option<u64>>().filter(|&bytes| bytes > 0)
+}
+
+/// A hash of the content of a sample's files, if it has any and they can be read. The dataset's own covers embedded pictures.
+pub(crate) fn file_digest(sample: &Sample) -> Option<String> {
+    let files: Vec<Picture> = sample
+        .images
+        .iter()
+        .filter(|picture| matches!(picture, Picture::File(_)))
+        .cloned()
+        .collect();
+    sample.files().next()?;
+    Some(datasets::media_digest(&files, sample.video.as_deref())?.to_string())
 }
 
 /// Returns whether there were any.

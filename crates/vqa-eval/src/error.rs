@@ -49,6 +49,16 @@ pub enum Error {
     InvalidShard,
 }
 
+impl From<safekeep::Error> for Error {
+    fn from(safekeep::Error { path, cause }: safekeep::Error) -> Self {
+        match cause {
+            safekeep::Cause::Io(cause) => Self::Io { path, cause },
+            safekeep::Cause::Busy => Self::Busy { folder: path },
+            other => Self::unusable(&path, other),
+        }
+    }
+}
+
 impl Error {
     /// For `map_err`.
     pub(crate) fn io(path: &Path) -> impl Fn(io::Error) -> Self {

@@ -7,6 +7,8 @@ pub enum Event<'a> {
         /// How many.
         kept: usize,
     },
+    /// Something that the user should know of the run.
+    Warning(&'a str),
     /// A slow step has come this far. Work that was resumed is in neither number.
     Progress {
         /// The step, such as "Answering".

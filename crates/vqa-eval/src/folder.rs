@@ -1,118 +1,85 @@
 //! A run's files, written so that a kill at any moment leaves them usable.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use safekeep::{Cause, Lock, Replacement};
 
-use crate::{Dataset, Error, Prediction};
+use crate::setup::SETUP_FILE;
+use crate::{Dataset, Error, Prediction, Scores, Setup};
 
 pub(crate) const PREDICTIONS_FILE: &str = "predictions.jsonl";
+const SCORES_FILE: &str = "scores.json";
+const REPORT_FILE: &str = "report.html";
+const JUDGE_FILE: &str = "judge.jsonl";
 
 /// A prediction, or none yet, for each row of a dataset.
 pub(crate) type Predictions = Vec<Option<Box<Prediction>>>;
 
-/// A folder that no other process is writing to. The system frees the lock if this one dies.
+/// A folder that no other process is writing to.
 #[derive(Debug)]
 pub(crate) struct Folder {
     pub(crate) path: PathBuf,
-    lock: File,
-}
-
-impl Drop for Folder {
-    /// Closing is not enough: a process that another thread is starting shares the file for a moment.
-    fn drop(&mut self) {
-        let _ = self.lock.unlock();
-    }
+    _lock: Lock,
 }
 
 impl Folder {
-    pub(crate) fn lock(path: &Path) -> Result<Self, Error> {
-        fs::create_dir_all(path).map_err(Error::io(path))?;
-        let lock = File::create(path.join(".lock")).map_err(Error::io(path))?;
-        match lock.try_lock() {
-            Err(TryLockError::WouldBlock) => Err(Error::Busy { folder: path.to_owned() }),
-            // Some cluster file systems have no locks, which is no reason to refuse to run there.
-            Ok(()) | Err(TryLockError::Error(_)) => Ok(Self { path: path.to_owned(), lock }),
+    /// Refuses a folder in which the run's files would replace the dataset, or files that no run wrote.
+    pub(crate) fn lock(path: &Path, dataset: &Dataset) -> Result<Self, Error> {
+        let names = [SETUP_FILE, PREDICTIONS_FILE, SCORES_FILE, REPORT_FILE, JUDGE_FILE];
+        safekeep::protect_inputs(names.map(|name| path.join(name)), &dataset.files)?;
+        let lock = Lock::folder(path)?;
+        if !path.join(SETUP_FILE).exists()
+            && let Some(name) = names.iter().find(|name| path.join(name).exists())
+        {
+            let reason = format!(
+                "it has a {name} and no {SETUP_FILE} to say whose it is; choose another folder"
+            );
+            return Err(Error::unusable(path, reason));
         }
+        Ok(Self { path: path.to_owned(), _lock: lock })
     }
 
-    /// Replaces a file in one step.
-    pub(crate) fn replace(
-        &self,
-        name: &str,
-        write: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>,
-    ) -> Result<(), Error> {
-        let (path, draft) = (self.path.join(name), self.path.join(format!(".{name}.part")));
-        let written = File::create(&draft).and_then(|file| {
-            let mut writer = BufWriter::new(file);
-            write(&mut writer)?;
-            writer.into_inner()?.sync_all()?;
-            fs::rename(&draft, &path)
-        });
-        written.map_err(Error::io(&path))
+    pub(crate) fn judge_log(&self) -> PathBuf {
+        self.path.join(JUDGE_FILE)
     }
 
-    pub(crate) fn replace_json(&self, name: &str, value: &impl Serialize) -> Result<(), Error> {
-        self.replace(name, |file| {
-            serde_json::to_writer_pretty(&mut *file, value)?;
-            writeln!(file)
-        })
+    /// Leaves the setup, and one line for each prediction in the dataset's order.
+    pub(crate) fn save(&self, setup: &Setup, predictions: &Predictions) -> Result<(), Error> {
+        let mut files = Replacement::default();
+        files.stage_bytes(
+            &self.path.join(SETUP_FILE),
+            format!("{:#}\n", serde_json::json!(setup)),
+        )?;
+        files.stage(&self.path.join(PREDICTIONS_FILE), |file| {
+            predictions.iter().flatten().try_for_each(|prediction| {
+                serde_json::to_writer(&mut *file, prediction)?;
+                writeln!(file)
+            })
+        })?;
+        Ok(files.commit()?)
     }
 
-    /// Leaves one line for each prediction, in the dataset's order.
-    pub(crate) fn replace_predictions(&self, predictions: &Predictions) -> Result<(), Error> {
-        self.replace(PREDICTIONS_FILE, |file| {
-            predictions.iter().flatten().try_for_each(|prediction| write_line(file, prediction))
-        })
-    }
-
-    /// A function that adds a prediction to the file at once.
-    pub(crate) fn appender(
-        &self,
-    ) -> Result<impl FnMut(&Prediction) -> Result<(), Error> + use<>, Error> {
-        let path = self.path.join(PREDICTIONS_FILE);
-        let mut file = File::options().append(true).open(&path).map_err(Error::io(&path))?;
-        Ok(move |prediction: &Prediction| {
-            write_line(&mut file, prediction).map_err(Error::io(&path))
-        })
+    pub(crate) fn save_report(&self, scores: &Scores, page: &str) -> Result<(), Error> {
+        let mut files = Replacement::default();
+        files.stage_bytes(
+            &self.path.join(SCORES_FILE),
+            format!("{:#}\n", serde_json::json!(scores)),
+        )?;
+        files.stage_bytes(&self.path.join(REPORT_FILE), page)?;
+        Ok(files.commit()?)
     }
 }
 
-fn write_line(file: &mut impl Write, prediction: &Prediction) -> io::Result<()> {
-    let mut line = serde_json::to_vec(prediction)?;
-    line.push(b'\n');
-    file.write_all(&line)
-}
-
-/// The saved predictions, less a last line that was cut short.
+/// The saved predictions, less any line that was cut short.
 pub(crate) fn read_predictions(folder: &Path) -> Result<Vec<Prediction>, Error> {
-    let path = folder.join(PREDICTIONS_FILE);
-    let file = match File::open(&path) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        opened => opened.map_err(Error::io(&path))?,
-    };
-    let mut reader =
-        BufReader::new(encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
-    let (mut predictions, mut line) = (Vec::new(), Vec::new());
-    for number in 1.. {
-        line.clear();
-        reader.read_until(b'\n', &mut line).map_err(Error::io(&path))?;
-        match serde_json::from_slice(&line) {
-            Ok(prediction) => predictions.push(prediction),
-            Err(_) if !line.ends_with(b"\n") => break,
-            Err(_) if line.trim_ascii().is_empty() => {}
-            Err(error) => {
-                let reason = format!(
-                    "line {number} is not a prediction; delete it to have its sample asked again \
-                     (within that line: {error})"
-                );
-                return Err(Error::unusable(&path, reason));
-            }
-        }
-    }
-    Ok(predictions)
+    safekeep::read_log(&folder.join(PREDICTIONS_FILE)).map_err(|failure| match &failure.cause {
+        Cause::Line { line, error } => Error::unusable(
+            &failure.path,
+            format!("line {line} is not a prediction; delete it to have its sample asked again (within that line: {error})"),
+        ),
+        _ => failure.into(),
+    })
 }
 
 /// Puts predictions from `folder` in their rows. An answer beats a failure and any later answer.

@@ -3,7 +3,7 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use vlm_api::GenerateOptions;
+use vlm_api::{GenerateOptions, Vlm};
 use vqa_metrics::{Bootstrap, Metric, ScoreOptions};
 
 use crate::Error;
@@ -24,7 +24,7 @@ pub struct RunOptions {
     pub with_reasoning: bool,
     /// The most frames that the model takes of a video.
     pub frames: Option<usize>,
-    /// Whatever else changes the model's answers and is not in its name, such as its precision.
+    /// Whatever else changes the model's answers and is not in its [identity](Vlm::identity).
     pub model_settings: BTreeMap<String, String>,
     /// Take only this many samples from the start of the dataset.
     pub limit: Option<usize>,
@@ -38,7 +38,7 @@ impl Default for RunOptions {
     fn default() -> Self {
         Self {
             generate: GenerateOptions::default(),
-            choice_source: ChoiceSource::Reply,
+            choice_source: ChoiceSource::Auto,
             rotate: false,
             open_instruction: None,
             with_reasoning: false,
@@ -52,14 +52,26 @@ impl Default for RunOptions {
 }
 
 /// Where a choice comes from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ChoiceSource {
+    /// Scores if the model [weighs options](Vlm::weighs_options), as one with documents does, and otherwise a reply.
+    Auto,
     /// The model writes a reply, and its letters are read.
     Reply,
     /// The likeliest option wins. Questions with several right options still need a reply.
     Scores,
+}
+
+impl ChoiceSource {
+    pub(crate) fn for_model(self, model: &dyn Vlm) -> Self {
+        match self {
+            Self::Auto if model.weighs_options() => Self::Scores,
+            Self::Auto => Self::Reply,
+            chosen => chosen,
+        }
+    }
 }
 
 /// One of several disjoint shares of a dataset, parsed from `I/N`.

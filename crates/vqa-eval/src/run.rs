@@ -1,8 +1,9 @@
 use std::path::Path;
 
+use safekeep::{Log, RELEASE};
 use vlm_api::Vlm;
 
-use crate::dataset::{is_scored_open, picture_file_bytes};
+use crate::dataset::is_scored_open;
 use crate::folder::{Folder, PREDICTIONS_FILE, Predictions, place, read_predictions};
 use crate::scores::Sheet;
 use crate::setup::SETUP_FILE;
@@ -28,7 +29,7 @@ pub(crate) struct Record<'a> {
 impl<'a> Run<'a> {
     /// Asks the model whatever `folder` has no answer to, saving each prediction as it comes.
     ///
-    /// A folder with answers from another model, other settings or other data is refused.
+    /// A folder with answers from another [model](Vlm::identity), other settings, other data or other pictures is refused.
     pub fn predict(
         folder: impl AsRef<Path>,
         dataset: &'a Dataset,
@@ -36,9 +37,9 @@ impl<'a> Run<'a> {
         options: &RunOptions,
         on_event: OnEvent,
     ) -> Result<Self, Error> {
-        let setup = Setup::new(model.name(), options, dataset);
-        let mut run = Self::resume(folder.as_ref(), dataset, setup)?;
-        run.record.check_pictures(folder.as_ref())?;
+        let setup = Setup::new(model, options, dataset);
+        let (mut run, begun_by) = Self::resume(folder.as_ref(), dataset, setup)?;
+        run.record.check_media(folder.as_ref())?;
         run.save()?;
 
         let predictions = &mut run.record.predictions;
@@ -48,11 +49,17 @@ impl<'a> Run<'a> {
             .partition(|&row| predictions[row].as_ref().is_some_and(|saved| !saved.has_failed()));
         if !kept.is_empty() {
             on_event(Event::Resumed { kept: kept.len() });
+            if begun_by.as_deref() != Some(RELEASE) {
+                on_event(Event::Warning(
+                    "another release gave the answers so far, and they may differ from this one's; \
+                     if the model has changed since, start again in another folder",
+                ));
+            }
         }
 
         let progress = |done| Event::Progress { step: "Answering", done, total: rows.len() };
         on_event(progress(0));
-        let mut append = run.folder.appender()?;
+        let mut log = Log::open(&run.folder.path.join(PREDICTIONS_FILE))?;
         let mut done = 0;
         visit(
             dataset,
@@ -61,7 +68,7 @@ impl<'a> Run<'a> {
             |row, pictures| ask::predict(model, &dataset.samples[row], pictures, options),
             |row, prediction| {
                 let prediction = prediction?;
-                append(&prediction)?;
+                log.append(&prediction)?;
                 if let Some(reason) = &prediction.error {
                     on_event(Event::Failed { id: &prediction.id, reason });
                 }
@@ -71,15 +78,15 @@ impl<'a> Run<'a> {
                 Ok(())
             },
         )?;
-        drop(append);
-        run.folder.replace_predictions(predictions)?;
+        drop(log);
+        run.save()?;
         Ok(run)
     }
 
     /// Opens a run as it stands, to report on it.
     pub fn open(folder: impl AsRef<Path>, dataset: &'a Dataset) -> Result<Self, Error> {
         let record = Record::read(folder.as_ref(), dataset)?;
-        Ok(Self { folder: Folder::lock(folder.as_ref())?, record })
+        Ok(Self { folder: Folder::lock(folder.as_ref(), dataset)?, record })
     }
 
     /// Gathers the predictions of shards, which must have one model and the same settings.
@@ -95,10 +102,11 @@ impl<'a> Run<'a> {
         for shard in shards.clone() {
             Setup::read(shard)?.check_same(&setup, shard)?;
         }
-        let mut run = Self::resume(folder.as_ref(), dataset, setup)?;
+        let (mut run, _) = Self::resume(folder.as_ref(), dataset, setup)?;
         for shard in shards {
             place(read_predictions(shard)?, shard, dataset, &mut run.record.predictions)?;
         }
+        run.record.check_media(folder.as_ref())?;
         run.save()?;
         Ok(run)
     }
@@ -117,7 +125,7 @@ impl<'a> Run<'a> {
     pub fn report(&self, options: &ReportOptions, on_event: OnEvent) -> Result<Scores, Error> {
         let Self { folder, record } = self;
         let mut open = options.open.clone();
-        open.judge_log.get_or_insert_with(|| folder.path.join("judge.jsonl"));
+        open.judge_log.get_or_insert_with(|| folder.judge_log());
 
         let baseline = options.baseline.as_deref().map(|path| record.read_baseline(path));
         let baseline = baseline.transpose()?;
@@ -126,40 +134,34 @@ impl<'a> Run<'a> {
         let baseline = baseline.transpose()?;
 
         let scores = Scores::new(&sheet, baseline.as_ref(), &options.bootstrap, on_event);
-        folder.replace_json("scores.json", &scores)?;
         let page = report::render(&scores, &sheet, baseline.as_ref(), options, on_event)?;
-        folder.replace("report.html", |file| std::io::Write::write_all(file, page.as_bytes()))?;
+        folder.save_report(&scores, &page)?;
         Ok(scores)
     }
 
-    fn resume(path: &Path, dataset: &'a Dataset, setup: Setup) -> Result<Self, Error> {
-        let folder = Folder::lock(path)?;
-        let mut predictions = vec![None; dataset.samples.len()];
-        if !path.join(SETUP_FILE).exists() {
-            if path.join(PREDICTIONS_FILE).exists() {
-                let reason = format!(
-                    "it has a {PREDICTIONS_FILE} and no {SETUP_FILE} to say whose it is; \
-                     choose another folder"
-                );
-                return Err(Error::unusable(path, reason));
-            }
-        } else {
-            let same = Setup::read(path)?.check_same(&setup, path);
-            let saved = read_predictions(path)?;
-            if same.is_err() && saved.iter().all(Prediction::has_failed) {
-                // With no answer to lose, a mistyped setting can be put right in place.
-                folder.replace_predictions(&predictions)?;
-            } else {
+    /// The run with the predictions that the folder has, and the release that made those.
+    fn resume(
+        path: &Path,
+        dataset: &'a Dataset,
+        setup: Setup,
+    ) -> Result<(Self, Option<String>), Error> {
+        let folder = Folder::lock(path, dataset)?;
+        let (mut predictions, mut release) = (vec![None; dataset.samples.len()], None);
+        if path.join(SETUP_FILE).exists() {
+            let (stored, saved) = (Setup::read(path)?, read_predictions(path)?);
+            let same = stored.check_same(&setup, path);
+            // With no answer to lose, a mistyped setting can be put right in place.
+            if same.is_ok() || !saved.iter().all(Prediction::has_failed) {
                 same?;
                 place(saved, path, dataset, &mut predictions)?;
             }
+            release = stored.release;
         }
-        Ok(Self { folder, record: Record { dataset, setup, predictions } })
+        Ok((Self { folder, record: Record { dataset, setup, predictions } }, release))
     }
 
     fn save(&self) -> Result<(), Error> {
-        self.folder.replace_json(SETUP_FILE, &self.record.setup)?;
-        self.folder.replace_predictions(&self.record.predictions)
+        self.folder.save(&self.record.setup, &self.record.predictions)
     }
 }
 
@@ -180,6 +182,14 @@ impl<'a> Record<'a> {
         if !self.rows().any(|row| baseline.predictions[row].is_some()) {
             return Err(Error::unusable(folder, "it has no sample in common with this run"));
         }
+        let differs = |&row: &usize| {
+            let [ours, theirs] =
+                [self, &baseline].map(|record| record.predictions[row].as_ref()?.media.as_ref());
+            ours.zip(theirs).is_some_and(|(ours, theirs)| ours != theirs)
+        };
+        if let Some(row) = self.rows().find(differs) {
+            return Err(self.other_media(row, folder));
+        }
         Ok(baseline)
     }
 
@@ -188,15 +198,19 @@ impl<'a> Record<'a> {
         (0..self.predictions.len()).filter(|&row| self.predictions[row].is_some())
     }
 
-    /// The dataset's digest holds only the names of picture files, so their sizes are compared.
-    fn check_pictures(&self, folder: &Path) -> Result<(), Error> {
-        let changed = self.dataset.samples.iter().zip(&self.predictions).find(|(sample, saved)| {
-            let answered = saved.as_ref().filter(|saved| !saved.has_failed());
-            let then = answered.and_then(|saved| saved.picture_bytes);
-            then.is_some_and(|then| picture_file_bytes(sample).is_some_and(|now| now != then))
-        });
-        let Some((sample, _)) = changed else { return Ok(()) };
-        let differences = vec![format!("sample {:?} had another picture", sample.id)];
-        Err(Error::DifferentRun { folder: folder.to_owned(), differences })
+    /// The dataset's digest holds only the names of pictures and clips, so each prediction has a hash of their content.
+    fn check_media(&self, folder: &Path) -> Result<(), Error> {
+        let is_stale = |&row: &usize| {
+            self.predictions[row]
+                .as_ref()
+                .is_some_and(|saved| saved.is_stale(&self.dataset.samples[row]))
+        };
+        self.rows().find(is_stale).map_or(Ok(()), |row| Err(self.other_media(row, folder)))
+    }
+
+    fn other_media(&self, row: usize, folder: &Path) -> Error {
+        let difference =
+            format!("sample {:?} had another picture or clip", self.dataset.samples[row].id);
+        Error::DifferentRun { folder: folder.to_owned(), differences: vec![difference] }
     }
 }

@@ -1,10 +1,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use safekeep::RELEASE;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use vlm_api::{Identity, Vlm};
 
-use crate::{Dataset, Error, RunOptions};
+use crate::{ChoiceSource, Dataset, Error, RunOptions};
 
 pub(crate) const SETUP_FILE: &str = "run.json";
 /// Covers `run.json` and `predictions.jsonl`.
@@ -15,8 +17,14 @@ const VERSION: u64 = 1;
 #[non_exhaustive]
 pub struct Setup {
     version: u64,
+    /// The release of roadvqa that last asked. The first did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub release: Option<String>,
     /// The model's name.
     pub model: String,
+    /// What decides the model's answers. The first release did not record it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<Identity>,
     /// Everything else that decides the answers.
     pub settings: BTreeMap<String, Value>,
     /// What was asked.
@@ -40,18 +48,21 @@ impl Setup {
     pub fn read(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let path = folder.as_ref().join(SETUP_FILE);
         let bytes = std::fs::read(&path).map_err(Error::io(&path))?;
-        let damaged = |error| Error::unusable(&path, format!("it is not a run's record: {error}"));
-        let json: Value = serde_json::from_slice(&bytes).map_err(damaged)?;
-        if let Some(version) = json["version"].as_u64().filter(|&version| version > VERSION) {
-            let reason = format!(
-                "a newer release wrote it, in version {version}; this one reads up to {VERSION}"
-            );
-            return Err(Error::unusable(&path, reason));
-        }
-        serde_json::from_value(json).map_err(damaged)
+        let json = serde_json::from_slice(&bytes);
+        let json = json.map_err(|error| {
+            Error::unusable(&path, format!("it is not a run's record: {error}"))
+        })?;
+        safekeep::from_versioned_json(json, VERSION).map_err(|cause| Error::unusable(&path, cause))
     }
 
-    pub(crate) fn new(model: &str, options: &RunOptions, dataset: &Dataset) -> Self {
+    /// How the run made its single choices.
+    pub fn choice_source(&self) -> ChoiceSource {
+        let recorded =
+            self.settings.get("choices_from").and_then(|name| ChoiceSource::deserialize(name).ok());
+        recorded.unwrap_or(ChoiceSource::Reply)
+    }
+
+    pub(crate) fn new(model: &dyn Vlm, options: &RunOptions, dataset: &Dataset) -> Self {
         let generate = &options.generate;
         let is_sampled = generate.temperature > 0.0;
         let sampling = format!(
@@ -61,7 +72,7 @@ impl Setup {
         let own = [
             ("max_tokens", json!(generate.max_tokens)),
             ("sampling", json!(is_sampled.then_some(sampling))),
-            ("choices_from", json!(options.choice_source)),
+            ("choices_from", json!(options.choice_source.for_model(model))),
             ("frames", json!(options.frames)),
             ("rotate", json!(options.rotate)),
             ("reasoning", json!(options.with_reasoning.then_some(true))),
@@ -71,7 +82,9 @@ impl Setup {
         let settings = of_model.chain(own).filter(|(_, value)| !value.is_null());
         Self {
             version: VERSION,
-            model: model.to_owned(),
+            release: Some(RELEASE.to_owned()),
+            model: model.name().to_owned(),
+            identity: Some(model.identity()),
             settings: settings.map(|(name, value)| (name.to_owned(), value)).collect(),
             data: dataset.record(),
         }
@@ -79,23 +92,55 @@ impl Setup {
 
     /// Refuses this run, which is stored in `folder`, unless it is the same as `wanted`.
     pub(crate) fn check_same(&self, wanted: &Self, folder: &Path) -> Result<(), Error> {
+        let (stored, mut wanted_facts) = (self.facts(), wanted.facts());
         let mut differences = Vec::new();
-        if self.model != wanted.model {
+        let is_same_model = match self.identity.as_ref().zip(wanted.identity.as_ref()) {
+            Some((stored, wanted)) => stored == wanted,
+            None => self.model == wanted.model,
+        };
+        if !is_same_model && self.model != wanted.model {
             differences.push(format!("its model is {}, not {}", self.model, wanted.model));
         }
-        let names: BTreeSet<_> = self.settings.keys().chain(wanted.settings.keys()).collect();
+        if self.identity.is_none() {
+            wanted_facts
+                .retain(|name, _| stored.contains_key(name) || wanted.settings.contains_key(name));
+        }
+        let names: BTreeSet<_> =
+            stored.keys().chain(wanted_facts.keys()).filter(|name| *name != "name").collect();
         for name in names {
-            let [stored, wanted] = [self, wanted]
-                .map(|setup| setup.settings.get(name).map_or("unset".into(), Value::to_string));
+            let [stored, wanted] = [&stored, &wanted_facts]
+                .map(|facts| facts.get(name).map_or("unset".into(), Value::to_string));
             if stored != wanted {
                 differences.push(format!("its {name} is {stored}, not {wanted}"));
             }
+        }
+        if differences.is_empty() && !is_same_model {
+            differences.push("its model is another of the same name".to_owned());
         }
         differences.extend(self.data.difference(&wanted.data));
         match differences[..] {
             [] => Ok(()),
             _ => Err(Error::DifferentRun { folder: folder.to_owned(), differences }),
         }
+    }
+
+    /// The identity and the settings together. The first release kept a part of the identity among the settings.
+    fn facts(&self) -> BTreeMap<String, Value> {
+        let mut facts = self.settings.clone();
+        if self.identity.is_none()
+            && facts.get("precision").is_some_and(|precision| precision == "server")
+        {
+            facts.remove("precision");
+            let edge = match facts.remove("detail").as_ref().and_then(Value::as_str) {
+                Some("low") => "512",
+                Some("medium") => "1024",
+                _ => "2048",
+            };
+            facts.insert("max_image_edge".into(), edge.into());
+        }
+        let identity = self.identity.iter().flat_map(Identity::facts);
+        facts.extend(identity.map(|(name, value)| (name.to_owned(), value.into())));
+        facts
     }
 }
 

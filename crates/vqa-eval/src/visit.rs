@@ -17,7 +17,7 @@ pub(crate) struct Pictures {
 
 impl Pictures {
     pub(crate) fn decode(&self) -> Result<Vec<Image>, String> {
-        let all = || self.encoded.iter().map(Picture::decode).collect::<Result<_, _>>();
+        let all = || Image::all(self.encoded.iter().map(Picture::decode));
         self.decoded.get_or_init(|| all().map_err(|error| error.to_string())).clone()
     }
 }

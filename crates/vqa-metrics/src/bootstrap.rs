@@ -4,9 +4,11 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Series};
+use crate::{Error, Series, proportion};
 
-/// Percentile bootstrap. The same seed gives the same result on any number of threads.
+/// Intervals and paired tests. The same seed gives the same result on any number of threads.
+///
+/// Intervals are exact for a share of right answers, and percentile bootstrap ones for any other score.
 ///
 /// Questions about one scene tend to be right or wrong together, so scenes are drawn whole. An item
 /// with no scene is drawn alone, and an empty list of scenes means that no item has one.
@@ -50,11 +52,14 @@ pub struct Comparison {
     pub difference: f64,
     /// The interval of that difference.
     pub interval: Interval,
-    /// Two-sided: twice the share of resamples in which the difference vanishes or changes sign.
+    /// Two-sided: how often the difference would be as large if the systems exchanged scenes at random. For right
+    /// and wrong answers without scenes, that is McNemar's exact test.
     pub p_value: f64,
 }
 
 const MAX_RESAMPLES: usize = 1_000_000;
+/// With so many scenes that differ, there are about as many exchanges as a default run has resamples.
+const MOST_ENUMERATED: usize = 10;
 
 impl Default for Bootstrap {
     fn default() -> Self {
@@ -65,7 +70,12 @@ impl Default for Bootstrap {
 impl Bootstrap {
     /// The interval of the series' total. It takes at least two scenes, or items without one.
     pub fn interval(&self, series: &Series, scenes: &[Option<&str>]) -> Result<Interval, Error> {
-        Ok(self.percentiles(self.resampled_totals(series, scenes)?))
+        let groups = self.groups(series, scenes)?;
+        if series.is_proportion() {
+            let [low, high] = proportion::interval(series.values(), &groups, self.tail());
+            return Ok(Interval { low, high });
+        }
+        Ok(self.percentiles(self.resampled_totals(&series.merge(&groups))))
     }
 
     /// Compares two systems' scores for the same items in the same order, drawing both alike.
@@ -79,47 +89,89 @@ impl Bootstrap {
         if ours != theirs {
             return Err(refuse(format!("one system has {ours} items and the other {theirs}")));
         }
-        // The seed alone decides the draws, which is what pairs the two lists.
-        let totals = self.resampled_totals(system, scenes)?;
-        let baseline_totals = self.resampled_totals(baseline, scenes)?;
-        let differences: Vec<f64> =
-            totals.iter().zip(baseline_totals).map(|(ours, theirs)| ours - theirs).collect();
-
-        let not_above = differences.iter().filter(|&&difference| difference <= 0.0).count();
-        let not_below = differences.iter().filter(|&&difference| difference >= 0.0).count();
-        let tail = (not_above.min(not_below) + 1) as f64 / (self.resamples + 1) as f64;
-        Ok(Comparison {
-            difference: system.total() - baseline.total(),
-            interval: self.percentiles(differences),
-            p_value: (2.0 * tail).min(1.0),
-        })
+        let (groups, difference) =
+            (self.groups(system, scenes)?, system.total() - baseline.total());
+        let merged = [system, baseline].map(|series| series.merge(&groups));
+        if !(system.is_proportion() && baseline.is_proportion()) {
+            // The seed alone decides the draws, which is what pairs the two lists.
+            let [ours, theirs] = merged.each_ref().map(|series| self.resampled_totals(series));
+            let interval = self
+                .percentiles(ours.iter().zip(theirs).map(|(ours, theirs)| ours - theirs).collect());
+            return Ok(Comparison {
+                difference,
+                interval,
+                p_value: self.permutation_test(&merged),
+            });
+        }
+        let differences: Vec<f64> = system
+            .values()
+            .iter()
+            .zip(baseline.values())
+            .map(|(ours, theirs)| ours - theirs)
+            .collect();
+        let [low, high] = proportion::difference_interval(&differences, &groups, self.tail());
+        let p_value = match groups.len() == ours {
+            true => proportion::mcnemar(&differences),
+            false => self.permutation_test(&merged),
+        };
+        Ok(Comparison { difference, interval: Interval { low, high }, p_value })
     }
 
-    fn resampled_totals(
-        &self,
-        series: &Series,
-        scenes: &[Option<&str>],
-    ) -> Result<Vec<f64>, Error> {
+    fn tail(&self) -> f64 {
+        (1.0 - self.confidence) / 2.0
+    }
+
+    /// The items that are drawn together, once the settings are checked.
+    fn groups(&self, series: &Series, scenes: &[Option<&str>]) -> Result<Vec<Vec<usize>>, Error> {
         if !(1..=MAX_RESAMPLES).contains(&self.resamples) {
             return Err(refuse(format!("resamples must number from 1 to {MAX_RESAMPLES}")));
         }
         if !(self.confidence > 0.0 && self.confidence < 1.0) {
             return Err(refuse("the confidence must lie between 0 and 1"));
         }
-        let groups = group(series.values().len(), scenes)?;
-        let merged = series.merge(&groups);
+        group(series.values().len(), scenes)
+    }
+
+    fn generators(&self) -> Vec<Xoshiro256PlusPlus> {
         let mut seeds = Xoshiro256PlusPlus::seed_from_u64(self.seed);
-        let generators: Vec<_> =
-            (0..self.resamples).map(|_| Xoshiro256PlusPlus::from_rng(&mut seeds)).collect();
-        let totals = generators.into_par_iter().map(|mut generator| {
-            merged.total_of(groups.iter().map(|_| generator.random_range(0..groups.len())))
-        });
-        Ok(totals.collect())
+        (0..self.resamples).map(|_| Xoshiro256PlusPlus::from_rng(&mut seeds)).collect()
+    }
+
+    fn resampled_totals(&self, scenes: &Series) -> Vec<f64> {
+        let count = scenes.values().len();
+        let total = |mut generator: Xoshiro256PlusPlus| {
+            scenes.total_of((0..count).map(|_| generator.random_range(0..count)))
+        };
+        self.generators().into_par_iter().map(total).collect()
+    }
+
+    /// Tries every exchange of the scenes that differ if those are few, and otherwise random ones.
+    fn permutation_test(&self, [ours, theirs]: &[Series; 2]) -> f64 {
+        let observed = ours.difference_after_swaps(theirs, |_| false).abs();
+        let is_as_large = |difference: &f64| difference.abs() >= observed - 1e-12;
+        let differing: Vec<usize> = (0..ours.values().len())
+            .filter(|&scene| ours.row(scene) != theirs.row(scene))
+            .collect();
+        if differing.len() <= MOST_ENUMERATED {
+            let exchange = |bits: usize| {
+                let is_swapped =
+                    |scene| differing.binary_search(&scene).is_ok_and(|bit| bits >> bit & 1 == 1);
+                ours.difference_after_swaps(theirs, is_swapped)
+            };
+            let exchanges = 1 << differing.len();
+            return (0..exchanges).into_par_iter().map(exchange).filter(is_as_large).count() as f64
+                / exchanges as f64;
+        }
+        let exchange = |mut generator: Xoshiro256PlusPlus| {
+            ours.difference_after_swaps(theirs, |_| generator.random())
+        };
+        let as_large = self.generators().into_par_iter().map(exchange).filter(is_as_large).count();
+        (as_large + 1) as f64 / (self.resamples + 1) as f64
     }
 
     fn percentiles(&self, mut values: Vec<f64>) -> Interval {
         values.sort_by(f64::total_cmp);
-        let outside = ((1.0 - self.confidence) / 2.0 * (values.len() - 1) as f64).round() as usize;
+        let outside = (self.tail() * (values.len() - 1) as f64).round() as usize;
         let outside = outside.min((values.len() - 1) / 2);
         Interval { low: values[outside], high: values[values.len() - 1 - outside] }
     }

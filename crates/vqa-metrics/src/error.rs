@@ -66,6 +66,12 @@ pub enum Error {
     },
 }
 
+impl From<safekeep::Error> for Error {
+    fn from(safekeep::Error { path, cause }: safekeep::Error) -> Self {
+        Self::file(&path, cause)
+    }
+}
+
 impl Error {
     pub(crate) fn file(path: &Path, cause: impl Display) -> Self {
         Self::File { path: path.to_owned(), cause: cause.to_string() }

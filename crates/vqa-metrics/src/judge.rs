@@ -1,18 +1,19 @@
 //! GPT-Score: a model rates each answer from 0 to 100.
 
-use std::fs::{File, OpenOptions};
-use std::io::{Read, Write};
 use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
 use rustc_hash::FxHashMap;
+use safekeep::Log;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
-use vlm_api::{GenerateOptions, Prompt, Vlm};
+use serde_json::{Value, json};
+use vlm_api::{Finish, GenerateOptions, Prompt, Vlm, concurrently, plain_reply};
 
-use crate::choice::plain_reply;
-use crate::{Error, Item, Metric, OnProgress, Progress};
+use crate::{Error, Item, Metric, OnProgress, Progress, ScoreOptions};
+
+/// The limit for a judge that spent the usual one on reasoning.
+const TOKENS_TO_REASON: usize = 4096;
 
 /// The texts follow as JSON, so that none of them can pass for part of the instruction.
 pub(crate) const INSTRUCTION: &str = "Rate how well the answer agrees with the reference answers, \
@@ -23,35 +24,51 @@ pub(crate) const INSTRUCTION: &str = "Rate how well the answer agrees with the r
 pub(crate) fn ratings(
     items: &[Item],
     judge: &dyn Vlm,
-    log: Option<&Path>,
+    options: &ScoreOptions,
     on_progress: OnProgress,
 ) -> Result<Vec<Option<f64>>, Error> {
-    let mut log = log.map(|path| Log::open(path, judge.name())).transpose()?;
-    let mut ratings = Vec::with_capacity(items.len());
-    for item in items {
-        on_progress(Progress::new("Judging", ratings.len(), items.len()));
-        let prompt = prompt(item);
-        if let Some(reply) = log.as_ref().and_then(|log| log.replies.get(&prompt)) {
-            ratings.push(read_rating(reply));
-            continue;
-        }
-        let reply = match judge.generate(&Prompt::new().text(&prompt), &GenerateOptions::default())
-        {
-            Ok(answer) => answer.text,
-            // One overlong answer must not cost the others their ratings.
-            Err(vlm_api::Error::PromptTooLong { .. }) => {
-                ratings.push(None);
-                continue;
-            }
-            Err(cause) => return Err(Error::Model { metric: Metric::GptScore, cause }),
-        };
-        ratings.push(read_rating(&reply));
-        if let Some(log) = &mut log {
-            log.append(&Entry { version: VERSION, judge: judge.name().into(), prompt, reply })?;
-        }
+    let identity = judge.identity().digest().to_string();
+    let (mut log, mut replies) = (None, FxHashMap::default());
+    if let Some(path) = &options.judge_log {
+        replies = saved_replies(log.insert(Log::open(path)?), path, judge.name(), &identity)?;
     }
-    on_progress(Progress::new("Judging", items.len(), items.len()));
-    Ok(ratings)
+    let prompts: Vec<String> = items.iter().map(prompt).collect();
+    let missing: Vec<&String> =
+        prompts.iter().filter(|prompt| !replies.contains_key(*prompt)).collect();
+
+    let mut done = items.len() - missing.len();
+    on_progress(Progress::new("Judging", done, items.len()));
+    let ask = |prompt: &String| (prompt.clone(), ask(judge, prompt));
+    concurrently(missing.into_iter(), options.judge_concurrency, ask, |(prompt, reply)| {
+        if let Some(reply) =
+            reply.map_err(|cause| Error::Model { metric: Metric::GptScore, cause })?
+        {
+            let identity = Some(identity.clone());
+            let entry =
+                Entry { version: VERSION, judge: judge.name().into(), identity, prompt, reply };
+            log.iter_mut().try_for_each(|log| log.append(&entry))?;
+            replies.insert(entry.prompt, entry.reply);
+        }
+        done += 1;
+        on_progress(Progress::new("Judging", done, items.len()));
+        Ok::<_, Error>(())
+    })?;
+    Ok(prompts.iter().map(|prompt| read_rating(replies.get(prompt)?)).collect())
+}
+
+/// The judge's reply, if it gave one that is worth keeping.
+fn ask(judge: &dyn Vlm, prompt: &str) -> Result<Option<String>, vlm_api::Error> {
+    let (prompt, options) = (Prompt::new().text(prompt), GenerateOptions::default());
+    let answer = match judge.generate(&prompt, &options) {
+        Err(vlm_api::Error::Unfinished { .. }) => {
+            judge.generate(&prompt, &options.with_max_tokens(TOKENS_TO_REASON))
+        }
+        // One overlong answer must not cost the others their ratings.
+        Err(vlm_api::Error::PromptTooLong { .. }) => return Ok(None),
+        answer => answer,
+    }?;
+    let is_unfinished = answer.finish != Finish::Complete && read_rating(&answer.text).is_none();
+    Ok(Some(answer.text).filter(|reply| !reply.trim().is_empty() && !is_unfinished))
 }
 
 fn prompt(item: &Item) -> String {
@@ -87,61 +104,41 @@ fn read_rating(reply: &str) -> Option<f64> {
     (on_our_scale && (0.0..=100.0).contains(&rating)).then_some(rating / 100.0)
 }
 
-const VERSION: u32 = 1;
+const VERSION: u64 = 1;
 
+/// A line of the log of replies, by which an interrupted run goes on where it was.
 #[derive(Serialize, Deserialize)]
 struct Entry {
-    version: u32,
+    version: u64,
     judge: String,
+    /// The digest of the judge's identity. In the first release's logs, only its name tells who it was.
+    identity: Option<String>,
     prompt: String,
     reply: String,
 }
 
-/// The judge's replies so far, a JSON line each, so that an interrupted run goes on where it was.
-struct Log<'a> {
-    path: &'a Path,
-    file: File,
-    replies: FxHashMap<String, String>,
-}
-
-impl<'a> Log<'a> {
-    fn open(path: &'a Path, judge: &str) -> Result<Self, Error> {
-        let failed = |cause| Error::file(path, cause);
-        let mut file =
-            OpenOptions::new().create(true).read(true).append(true).open(path).map_err(failed)?;
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes).map_err(failed)?;
-
-        let mut replies = FxHashMap::default();
-        for (index, line) in bytes.split(|&byte| byte == b'\n').enumerate() {
-            let refuse = |cause: &str| Error::Line {
-                path: path.to_owned(),
-                line: index + 1,
-                cause: cause.to_owned(),
-            };
-            match serde_json::from_slice::<Entry>(line) {
-                Ok(entry) if entry.version > VERSION => {
-                    return Err(refuse("a newer release wrote this log"));
-                }
-                Ok(entry) if entry.judge == judge => {
-                    replies.insert(entry.prompt, entry.reply);
-                }
-                Ok(_) => {}
-                // A blank line, or one that a kill cut short.
-                Err(error) if error.is_eof() => {}
-                Err(_) => return Err(refuse("this is not a log of a judge's replies")),
-            }
+/// This judge's replies so far, by their prompts.
+fn saved_replies(
+    log: &mut Log,
+    path: &Path,
+    name: &str,
+    identity: &str,
+) -> Result<FxHashMap<String, String>, Error> {
+    let mut replies = FxHashMap::default();
+    let refuse =
+        |cause| Error::file(path, format!("this is not a log of a judge's replies: {cause}"));
+    for line in log.entries::<Value>().map_err(|error| refuse(error.cause))? {
+        let entry: Entry =
+            safekeep::from_versioned_json(line, VERSION).map_err(|cause| match cause {
+                safekeep::Cause::Newer { .. } => Error::file(path, cause),
+                other => refuse(other),
+            })?;
+        let is_own = entry.identity.map_or(entry.judge == name, |own| own == identity);
+        if is_own && !entry.reply.trim().is_empty() {
+            replies.insert(entry.prompt, entry.reply);
         }
-        if bytes.last().is_some_and(|&byte| byte != b'\n') {
-            file.write_all(b"\n").map_err(failed)?;
-        }
-        Ok(Self { path, file, replies })
     }
-
-    fn append(&mut self, entry: &Entry) -> Result<(), Error> {
-        let line = format!("{}\n", json!(entry));
-        self.file.write_all(line.as_bytes()).map_err(|cause| Error::file(self.path, cause))
-    }
+    Ok(replies)
 }
 
 #[cfg(test)]

@@ -31,6 +31,7 @@ mod meteor_nltk;
 mod metric;
 mod ngrams;
 mod porter;
+mod proportion;
 mod ptb;
 mod read;
 mod rouge;
@@ -38,13 +39,14 @@ mod scores;
 mod scoring;
 mod semscore;
 mod series;
+mod short_answer;
 mod spice;
 mod tables;
 mod vqa;
 mod warning;
 
 pub use bootstrap::{Bootstrap, Comparison, Interval};
-pub use choice::{ChoiceAccuracy, choice_accuracy, read_letters, safedrive_score};
+pub use choice::{ChoiceAccuracy, choice_accuracy, safedrive_score};
 pub use error::Error;
 pub use item::{Id, Item};
 pub use metric::Metric;
@@ -54,6 +56,7 @@ pub use scores::Scores;
 pub use scoring::{OnProgress, Progress, ScoreOptions, score};
 pub use series::Series;
 pub use tables::TableOptions;
+pub use vlm_api::read_letters;
 pub use warning::Warning;
 
 /// The embedding model that SemScore is defined with.

@@ -11,6 +11,8 @@ use crate::Error;
 pub enum Metric {
     /// `exact_match`: the PTB tokens equal some reference's.
     ExactMatch,
+    /// `short_answer`: the first sentence states a reference of a few words, without denying or hedging it.
+    ShortAnswer,
     /// `bleu_1`, as in pycocoevalcap.
     Bleu1,
     /// `bleu_2`.
@@ -49,6 +51,7 @@ impl Metric {
     /// Every metric.
     pub const ALL: &[Self] = &[
         ExactMatch,
+        ShortAnswer,
         Bleu1,
         Bleu2,
         Bleu3,
@@ -66,10 +69,21 @@ impl Metric {
         GptScore,
     ];
 
-    /// The metrics that have a reference tool and need no model, and exact match.
+    /// The metrics that have a reference tool and need no model, and the two that say right or wrong.
     pub const DEFAULT: &[Self] = &[
-        ExactMatch, Bleu1, Bleu2, Bleu3, Bleu4, RougeL, Meteor, MeteorNltk, Cider, Rouge1F,
-        Rouge2F, RougeLF,
+        ExactMatch,
+        ShortAnswer,
+        Bleu1,
+        Bleu2,
+        Bleu3,
+        Bleu4,
+        RougeL,
+        Meteor,
+        MeteorNltk,
+        Cider,
+        Rouge1F,
+        Rouge2F,
+        RougeLF,
     ];
 
     pub(crate) const BLEU: [Self; 4] = [Bleu1, Bleu2, Bleu3, Bleu4];
@@ -79,6 +93,7 @@ impl Metric {
     pub fn name(self) -> &'static str {
         match self {
             ExactMatch => "exact_match",
+            ShortAnswer => "short_answer",
             Bleu1 => "bleu_1",
             Bleu2 => "bleu_2",
             Bleu3 => "bleu_3",

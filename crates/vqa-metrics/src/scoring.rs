@@ -2,6 +2,7 @@
 
 use std::cell::LazyCell;
 use std::iter::zip;
+use std::num::NonZero;
 use std::path::PathBuf;
 
 use vlm_api::{Embedder, Vlm};
@@ -28,6 +29,8 @@ pub struct ScoreOptions<'a> {
     pub judge: Option<&'a dyn Vlm>,
     /// A file that keeps the judge's replies. A later run asks only for those that it lacks.
     pub judge_log: Option<PathBuf>,
+    /// How many answers the judge is asked about at once.
+    pub judge_concurrency: NonZero<usize>,
 }
 
 impl Default for ScoreOptions<'_> {
@@ -38,6 +41,7 @@ impl Default for ScoreOptions<'_> {
             embedder: None,
             judge: None,
             judge_log: None,
+            judge_concurrency: NonZero::<usize>::MIN,
         }
     }
 }
@@ -93,7 +97,7 @@ pub fn score(
         scores.methods.insert(SemScore, format!("embedder: {}", embedder.name()));
     }
     if let Some(judge) = options.judge.filter(|_| options.wants(GptScore)) {
-        let ratings = judge::ratings(items, judge, options.judge_log.as_deref(), on_progress)?;
+        let ratings = judge::ratings(items, judge, options, on_progress)?;
         let unparsed = ratings.iter().filter(|rating| rating.is_none()).count();
         scores
             .series
@@ -149,6 +153,7 @@ fn score_words(
                 metric,
                 corpus.series(|pair| pair.references.contains(&pair.candidate).into()),
             )],
+            ShortAnswer => vec![(metric, crate::short_answer::short_answer(items))],
             RougeL => vec![(metric, rouge::rouge_l(&tokens))],
             Cider => vec![(metric, cider::cider(&corpus))],
             Meteor => vec![(

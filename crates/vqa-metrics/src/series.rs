@@ -17,6 +17,8 @@ pub struct Series {
     counts: Arc<[f64]>,
     width: usize,
     formula: fn(&[f64]) -> f64,
+    /// Whether the total is the mean of the values.
+    is_mean: bool,
 }
 
 impl Series {
@@ -25,7 +27,13 @@ impl Series {
         width: usize,
         formula: fn(&[f64]) -> f64,
     ) -> Self {
-        Self { values: counts.chunks(width).map(formula).collect(), counts, width, formula }
+        Self {
+            values: counts.chunks(width).map(formula).collect(),
+            counts,
+            width,
+            formula,
+            is_mean: false,
+        }
     }
 
     /// Each item's score, in the corpus's order.
@@ -45,7 +53,28 @@ impl Series {
     /// If an index is out of range.
     pub fn select(&self, indices: impl IntoIterator<Item = usize>) -> Self {
         let counts = indices.into_iter().flat_map(|index| self.row(index)).copied().collect();
-        Self::from_counts(counts, self.width, self.formula)
+        Self { is_mean: self.is_mean, ..Self::from_counts(counts, self.width, self.formula) }
+    }
+
+    /// Whether each item is right or wrong, and the total is the share that is right.
+    pub(crate) fn is_proportion(&self) -> bool {
+        self.is_mean && self.values.iter().all(|&value| value == 0.0 || value == 1.0)
+    }
+
+    /// This series' total less the other's, once the two have exchanged the items that `is_swapped` picks.
+    pub(crate) fn difference_after_swaps(
+        &self,
+        other: &Self,
+        mut is_swapped: impl FnMut(usize) -> bool,
+    ) -> f64 {
+        let mut sums = [vec![0.0; self.width], vec![0.0; self.width]];
+        for index in 0..self.values.len() {
+            let sides = if is_swapped(index) { [other, self] } else { [self, other] };
+            for (sums, side) in sums.iter_mut().zip(sides) {
+                sums.iter_mut().zip(side.row(index)).for_each(|(sum, count)| *sum += count);
+            }
+        }
+        (self.formula)(&sums[0]) - (self.formula)(&sums[1])
     }
 
     pub(crate) fn total_of(&self, indices: impl IntoIterator<Item = usize>) -> f64 {
@@ -58,7 +87,7 @@ impl Series {
         Self::from_counts(counts, self.width, self.formula)
     }
 
-    fn row(&self, index: usize) -> &[f64] {
+    pub(crate) fn row(&self, index: usize) -> &[f64] {
         &self.counts[index * self.width..][..self.width]
     }
 
@@ -77,6 +106,6 @@ impl Series {
 impl FromIterator<f64> for Series {
     fn from_iter<I: IntoIterator<Item = f64>>(values: I) -> Self {
         let counts = values.into_iter().flat_map(|value| [value, 1.0]).collect();
-        Self::from_counts(counts, 2, |sums| sums[0] / sums[1].max(1.0))
+        Self { is_mean: true, ..Self::from_counts(counts, 2, |sums| sums[0] / sums[1].max(1.0)) }
     }
 }

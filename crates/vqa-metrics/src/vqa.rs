@@ -30,7 +30,7 @@ fn soft_accuracy(candidate: &str, references: &[String]) -> f64 {
 }
 
 /// Lowercases, drops punctuation and articles, and writes small numbers in digits.
-fn normalize(answer: &str) -> String {
+pub(crate) fn normalize(answer: &str) -> String {
     let answer = answer.replace(['\n', '\t'], " ");
     let plain = strip_punctuation(answer.trim()).to_lowercase();
     let words = plain.split_whitespace().filter(|word| !matches!(*word, "a" | "an" | "the"));

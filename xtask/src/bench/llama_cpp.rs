@@ -11,10 +11,10 @@ use super::inference::{QUESTION, Run, TOKENS};
 use super::process::measure;
 use super::{Comparison, Samples};
 
-const PEER: &str = "llama.cpp";
+pub(super) const PEER: &str = "llama.cpp";
 const ANSWER_TOKENS: &str = "16";
 /// Which is better for the peer depends on the CPU and on the measure, so each figure is the better of the two.
-const FLASH: [&str; 2] = ["--flash=on", "--flash=off"];
+pub(super) const FLASH: [&str; 2] = ["--flash=on", "--flash=off"];
 
 pub(super) struct Case<'a> {
     pub(super) roadvqa: &'a Path,

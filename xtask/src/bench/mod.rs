@@ -7,6 +7,7 @@ mod llama_cpp;
 mod metrics;
 mod process;
 mod retrieval;
+mod serving;
 mod training;
 
 use serde::Serialize;
@@ -27,6 +28,7 @@ enum Suite {
     Kernels(kernels::Args),
     Metrics(metrics::Args),
     Retrieval(retrieval::Args),
+    Serving(serving::Args),
     Training(training::Args),
 }
 
@@ -119,6 +121,7 @@ impl Args {
             Suite::Inference(args) => args.run(shell)?,
             Suite::Kernels(args) => args.run(shell)?,
             Suite::Training(args) => args.run(shell)?,
+            Suite::Serving(args) => args.run(shell)?,
             Suite::Metrics(args) => args.run(shell)?,
             Suite::Retrieval(args) => args.run(shell)?,
         };

@@ -32,6 +32,9 @@ pub(super) struct Args {
 struct Times {
     indexing: f64,
     queries: Vec<f64>,
+    /// How many times the queries of one thread two answer. The peer gives none.
+    #[serde(default)]
+    two_threads: f64,
 }
 
 impl Times {
@@ -53,10 +56,10 @@ impl Args {
             let (size, folder) = (tokens.to_string(), scratch.path().join(tokens.to_string()));
             cmd!(shell, "{python} benches/retrieval_corpus.py {text} {size} {folder}").run()?;
             let ours = measure::<Times>(cmd!(shell, "{bench} {folder}"))?;
-            let (Times { indexing, queries }, query) =
+            let (Times { indexing, queries, two_threads }, query) =
                 (&ours.output, ours.output.query_milliseconds());
             eprintln!(
-                "{tokens} tokens, no models: indexing {indexing:.1} s, first query {:.2} s, later {query:.1} ms, {:.0} MB",
+                "{tokens} tokens, no models: indexing {indexing:.1} s, first query {:.2} s, later {query:.1} ms, two threads {two_threads:.2} times one, {:.0} MB",
                 queries[0], ours.megabytes
             );
             anyhow::Ok((folder, query))

@@ -196,9 +196,46 @@ impl Raw {
     }
 
     pub(super) fn into_record(self) -> Result<Record, Error> {
-        match self.parse()? {
-            Value::Object(values) => Ok(Record::object(self.place, values)),
-            _ => Err(self.place.error("the record is not a JSON object")),
+        let place = self.place.clone();
+        match self.record_value()? {
+            Value::Object(values) => Ok(Record::object(place, values)),
+            _ => Err(place.error("the record is not a JSON object")),
         }
     }
+
+    /// A record as Python writes it too: `NaN` is null, and a whole number past 64 bits keeps its digits, as text.
+    pub(super) fn record_value(mut self) -> Result<Value, Error> {
+        let value: Result<Value, Error> = self.parse();
+        let is_rounded =
+            |value: &Value| value.is_f64() && value.as_f64().is_some_and(|x| x.abs() > 9e18);
+        let needs_mending = match &value {
+            Ok(Value::Object(values)) => values.values().any(is_rounded),
+            Ok(Value::Array(values)) => values.iter().any(is_rounded),
+            other => other.is_err(),
+        };
+        if !needs_mending {
+            return value;
+        }
+        self.bytes = self.bytes.as_deref().map(mended);
+        self.parse().or(value)
+    }
+}
+
+fn mended(json: &[u8]) -> Vec<u8> {
+    let is_bare = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+    let (mut mended, mut nesting) = (Vec::new(), Nesting { depth: 1, ..Nesting::default() });
+    for token in json.chunk_by(|a, b| is_bare(a) && is_bare(b)) {
+        match token {
+            _ if nesting.in_string => mended.extend(token),
+            b"NaN" => mended.extend(b"null"),
+            [b'-' | b'0'..=b'9', rest @ ..]
+                if rest.len() > 18 && rest.iter().all(u8::is_ascii_digit) =>
+            {
+                mended.extend([b"\"", token, b"\""].concat());
+            }
+            _ => mended.extend(token),
+        }
+        nesting.find_end(token);
+    }
+    mended
 }

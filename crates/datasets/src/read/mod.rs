@@ -82,9 +82,9 @@ pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Samples, Er
         Format::Jsonl | Format::Llava => json::records(path)?,
         Format::InternVl => internvl::records(path, root)?,
         Format::Csv | Format::Tsv => table::delimited::records(path, options)?,
-        Format::Xlsx => table::workbook::records(path, options)?,
+        Format::Xlsx => table::workbook::records(path, options, &mut warnings)?,
         Format::Parquet => parquet::records(path)?,
-        Format::CodaLm => coda_lm::records(path, root, &mut warnings)?,
+        Format::CodaLm => coda_lm::records(path, root)?,
         Format::DriveLm => drivelm::records(path)?,
         Format::LingoQa => lingoqa::records(path)?,
         Format::NuScenesQa => nuscenes_qa::records(path, root, &mut warnings)?,
@@ -102,6 +102,18 @@ pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Samples, Er
     })
 }
 
+/// The files that [`open`] takes the records from: `path`, or what it holds, lists or has beside it.
+pub fn files(path: &Path, options: &ReadOptions) -> Vec<PathBuf> {
+    let others = match options.format.or_else(|| detect::format(path).ok()) {
+        Some(Format::InternVl) => internvl::listed_files(path),
+        Some(Format::Parquet | Format::LingoQa) => parquet::shards(path).unwrap_or_default(),
+        Some(Format::CodaLm) => coda_lm::annotation_files(path).unwrap_or_default(),
+        Some(Format::VqaV2) => vec![vqav2::annotations_beside(path)],
+        _ => Vec::new(),
+    };
+    [path.to_owned()].into_iter().chain(others).filter(|file| file.is_file()).collect()
+}
+
 impl Samples {
     /// Where the latest sample came from.
     pub fn place(&self) -> Option<&Place> {
@@ -109,19 +121,20 @@ impl Samples {
     }
 
     /// What the user should know about the dataset as a whole, such as that it lacks its pictures.
+    ///
+    /// Columns that were left unused are named once the last sample has been read.
     pub fn warnings(&self) -> &[String] {
         &self.warnings
     }
 
     /// Hands each good sample to `visit`, reports the rest, and returns how many those were.
     pub(crate) fn visit(
-        self,
+        mut self,
         on_event: &mut dyn FnMut(Event),
         mut visit: impl FnMut(Sample) -> Result<(), Error>,
     ) -> Result<u64, Error> {
-        self.warnings.iter().for_each(|warning| on_event(Event::Warning(warning)));
         let mut skipped = 0;
-        for item in self {
+        for item in &mut self {
             on_event(Event::Progress);
             match item {
                 Ok(sample) => visit(sample)?,
@@ -131,6 +144,7 @@ impl Samples {
                 }
             }
         }
+        self.warnings.iter().for_each(|warning| on_event(Event::Warning(warning)));
         Ok(skipped)
     }
 
@@ -157,6 +171,8 @@ impl Iterator for Samples {
             }
             let Some(record) = self.records.next() else {
                 self.has_ended = true;
+                let named = |warning| format!("{}: {warning}", self.path.display());
+                self.warnings.extend(self.builder.warnings.drain(..).map(named));
                 return self.last_error().map(Err);
             };
             self.has_started = true;

@@ -36,7 +36,7 @@ pub(super) fn column_names(path: &Path) -> Result<Vec<String>, Error> {
 }
 
 /// One or more files, all of one split.
-fn shards(path: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(super) fn shards(path: &Path) -> Result<Vec<PathBuf>, Error> {
     let shards = if path.is_file() { Vec::new() } else { shards_at(path) };
     let splits: BTreeSet<_> = shards.iter().map(|shard| split_of(shard)).collect();
     match splits.first() {

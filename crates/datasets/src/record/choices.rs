@@ -3,7 +3,7 @@
 use serde_json::Value;
 use unicode_normalization::UnicodeNormalization;
 
-use super::field::option_position;
+use super::field::{Label, option_label};
 use super::{Field, fold, values};
 use crate::error::quoted;
 use crate::sample::letters;
@@ -12,6 +12,15 @@ use crate::sample::letters;
 #[derive(Debug, Default)]
 pub(super) struct Options(Vec<Option<String>>);
 
+/// The number of the first option, where answers are positions.
+#[derive(Clone, Copy)]
+pub(super) struct Count {
+    /// By the user.
+    pub(super) given: Option<usize>,
+    /// By the options' own headings.
+    pub(super) implied: Option<usize>,
+}
+
 impl Options {
     /// From one value that holds them all, or from a value for each.
     pub(super) fn new(mut columns: Vec<Value>) -> Result<Self, String> {
@@ -19,9 +28,20 @@ impl Options {
         let options = match &mut columns[..] {
             [Value::Object(lettered)] => {
                 let mut options = vec![None; letters().count()];
+                let label = |key: &str| {
+                    let key = fold(key);
+                    key.parse().ok().map(Label::Number).or_else(|| Some(option_label(&key)?.1))
+                };
+                let first =
+                    usize::from(!lettered.keys().any(|key| label(key) == Some(Label::Number(0))));
                 for (key, value) in lettered {
-                    let position = option_position(&fold(key))
-                        .ok_or_else(|| format!("the option {} has no letter", quoted(key)))?;
+                    let position = match label(key) {
+                        Some(Label::Letter(position)) => position,
+                        Some(Label::Number(number)) if number - first < options.len() => {
+                            number - first
+                        }
+                        _ => return Err(format!("the option {} has no letter", quoted(key))),
+                    };
                     options[position] = text(value.take())?;
                 }
                 options
@@ -32,7 +52,7 @@ impl Options {
         if options.len() > letters().count() {
             return Err(format!("there are {} options, and the limit is 26", options.len()));
         }
-        Ok(Self(options))
+        Ok(Self(without_own_letters(&options).unwrap_or(options)))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -41,19 +61,36 @@ impl Options {
 
     /// The options with their gaps closed, and the answers as the letters that they then have.
     ///
-    /// Numbers name options by position only if `first_option` says where the count starts.
+    /// Numbers name options by position only if it is known where the count starts.
     pub(super) fn resolve(
-        self,
+        mut self,
         answers: Vec<String>,
-        first_option: Option<usize>,
+        count: Count,
     ) -> Result<(Vec<String>, Vec<String>), String> {
         if self.is_empty() {
             return Ok((Vec::new(), answers));
         }
         let mut right = Vec::new();
         for answer in &answers {
-            let named = self.named_by(answer, first_option);
-            right.extend(named.ok_or_else(|| self.why_not(answer, first_option))?);
+            let named = self.named_by(answer, count.given.or(count.implied));
+            let by_text = self
+                .with_text(&plain(answer))
+                .filter(|_| count.given.is_none() && count.implied.is_some());
+            if by_text.is_some_and(|position| named != Some(vec![position]))
+                && answer.trim().parse::<usize>().is_ok()
+            {
+                return Err(format!(
+                    "the answer {} is one option's position and another's text; for a position, add --first-option",
+                    quoted(answer)
+                ));
+            }
+            right.extend(named.ok_or_else(|| self.why_not(answer, count.given))?);
+        }
+        // pandas writes this for an empty cell.
+        for (position, option) in self.0.iter_mut().enumerate().skip(2) {
+            option.take_if(|text| {
+                ["nan", "NaN"].contains(&text.trim()) && !right.contains(&position)
+            });
         }
         let answers = letters()
             .zip(self.offered())
@@ -112,6 +149,28 @@ impl Options {
         let (answer, offered) = (quoted(answer), offered.join(", "));
         format!("the answer {answer} is not one of the options {offered}{remedy}")
     }
+}
+
+/// The options less their letters, if each starts with its own, as "A. Yes" and "(b) No" do.
+fn without_own_letters(options: &[Option<String>]) -> Option<Vec<Option<String>>> {
+    let bare = |letter: char, option: &str| {
+        let rest = option
+            .trim_start()
+            .trim_start_matches(['(', '（'])
+            .strip_prefix([letter, letter.to_ascii_lowercase()])?;
+        let text = rest
+            .strip_prefix([')', '）', '、', '．', '：'])
+            .or_else(|| rest.strip_prefix(['.', ':']))?;
+        // "a.m." is no label.
+        let is_abbreviation =
+            text.chars().nth(1) == Some('.') && text.starts_with(char::is_alphabetic);
+        Some(text.trim().to_owned()).filter(|text| !text.is_empty() && !is_abbreviation)
+    };
+    let each = letters().zip(options).map(|(letter, option)| match option.as_deref() {
+        None | Some("nan" | "NaN") => Some(option.clone()),
+        Some(text) => bare(letter, text).map(Some),
+    });
+    each.collect()
 }
 
 /// The options that one value holds: a list, or a text such as "A. Yes B. No".
@@ -216,7 +275,10 @@ mod tests {
 
     fn resolve(options: Value, answer: &str, first: Option<usize>) -> Result<String, String> {
         let Value::Array(columns) = options else { unreachable!() };
-        Ok(Options::new(columns)?.resolve(vec![answer.to_owned()], first)?.1.concat())
+        Ok(Options::new(columns)?
+            .resolve(vec![answer.to_owned()], Count { given: first, implied: None })?
+            .1
+            .concat())
     }
 
     #[test]

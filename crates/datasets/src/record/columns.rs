@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::field::{is_numbered_image, option_position};
+use super::field::{Label, OPTION_WORDS, is_numbered_image, may_name_pictures, option_label};
 use super::{EXTRA_COLUMN, Field, Record, fold, values};
 use crate::error::quoted_list;
 
@@ -20,6 +20,8 @@ pub(super) struct Found {
     fields: Vec<(Field, Value)>,
     rest: Vec<Entry>,
     is_row: bool,
+    /// The number of the first option, where the headings leave no doubt of it.
+    pub(super) first_option: Option<usize>,
 }
 
 struct Entry {
@@ -46,7 +48,12 @@ impl Columns {
     pub(super) fn sort(&mut self, record: &mut Record) -> Result<Found, String> {
         let entries = std::mem::take(&mut record.values).into_iter();
         let rest = entries.map(|(name, value)| Entry { folded: fold(&name), name, value });
-        let mut found = Found { fields: Vec::new(), rest: rest.collect(), is_row: record.is_row };
+        let mut found = Found {
+            fields: Vec::new(),
+            rest: rest.collect(),
+            is_row: record.is_row,
+            first_option: None,
+        };
 
         for mapped in &mut self.0 {
             let value = found.look_up(&mapped.name);
@@ -111,6 +118,21 @@ impl Found {
             texts.extend(values::list(value, field)?.into_iter().flatten());
         }
         Ok(texts)
+    }
+
+    pub(super) fn add(&mut self, field: Field, value: Value) {
+        self.fields.push((field, value));
+    }
+
+    /// The field's value, if one column held it.
+    pub(super) fn only(&mut self, field: Field) -> Option<&mut Value> {
+        let mut values = self.fields.iter_mut().filter(|(held, _)| *held == field);
+        values.next().filter(|_| values.next().is_none()).map(|(_, value)| value)
+    }
+
+    pub(super) fn set(&mut self, field: Field, value: Value) {
+        self.fields.retain(|(held, _)| *held != field);
+        self.add(field, value);
     }
 
     pub(super) fn add_extra(&mut self, name: &str, value: Value) {
@@ -187,7 +209,17 @@ impl Found {
 
         match best {
             Some(index) => self.fields.push((field, self.rest.remove(index).value)),
-            None if field == Field::Options => self.claim_lettered_options(),
+            None if field == Field::Options => self.claim_labelled_options(),
+            None if field == Field::Images => {
+                let shows = |entry: &mut Entry| {
+                    may_name_pictures(&entry.folded)
+                        && !is_url(&entry.value)
+                        && values::names_pictures(&entry.value)
+                };
+                self.fields.extend(
+                    self.rest.extract_if(.., shows).take(1).map(|entry| (field, entry.value)),
+                );
+            }
             None => {}
         }
         if any_filled {
@@ -196,20 +228,46 @@ impl Found {
         }
     }
 
-    /// Takes columns A, B and so on, for as long as the letters run unbroken.
-    fn claim_lettered_options(&mut self) {
-        let index_of = |found: &Self, position: usize| {
+    /// Takes columns A, B and so on, or `option0`, `option1` and so on, for as long as they run unbroken.
+    fn claim_labelled_options(&mut self) {
+        let is_answer =
+            |entry: &Entry| Field::Answers.headings().any(|heading| entry.folded == heading);
+        let has_answer = self.has(Field::Answers) || self.rest.iter().any(is_answer);
+        let index_of = |found: &Self, word: &str, label: Label| {
             found.rest.iter().position(|entry| {
                 let is_capital = matches!(entry.name.as_bytes(), [b'A'..=b'Z']);
-                (found.is_row || is_capital) && option_position(&entry.folded) == Some(position)
+                (found.is_row || is_capital || !word.is_empty())
+                    && option_label(&entry.folded) == Some((word, label))
             })
         };
-        if index_of(self, 1).is_none() {
+        if self.rest.iter().all(|entry| option_label(&entry.folded).is_none()) {
             return;
         }
-        for position in 0.. {
-            let Some(index) = index_of(self, position) else { break };
-            self.fields.push((Field::Options, self.rest.remove(index).value));
+        let series: [fn(usize) -> Label; 3] =
+            [Label::Letter, Label::Number, |position| Label::Number(position + 1)];
+        for (word, label) in
+            OPTION_WORDS.into_iter().flat_map(|word| series.map(|label| (word, label)))
+        {
+            // Without a column that says which is right, numbered answers may as well be references.
+            let are_answers =
+                matches!((word, label(0)), ("answer" | "ans" | "a", Label::Number(_)));
+            if (0..2).any(|position| index_of(self, word, label(position)).is_none())
+                || are_answers && !has_answer
+            {
+                continue;
+            }
+            self.first_option = match label(0) {
+                Label::Number(first) if first == 0 || word.starts_with("ans") => Some(first),
+                _ => None,
+            };
+            for position in 0.. {
+                let Some(index) = index_of(self, word, label(position)) else { return };
+                self.fields.push((Field::Options, self.rest.remove(index).value));
+            }
         }
     }
+}
+
+fn is_url(value: &Value) -> bool {
+    value.as_str().is_some_and(|text| text.contains("://"))
 }

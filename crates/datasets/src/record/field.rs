@@ -123,18 +123,42 @@ pub(crate) fn fold(name: &str) -> String {
     name.nfkc().filter(|letter| letter.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// The position, from 0, of the option that a folded heading such as `b` or `option2` holds.
-pub(crate) fn option_position(heading: &str) -> Option<usize> {
-    let numbered = ["option", "choice"].iter().find_map(|prefix| heading.strip_prefix(prefix));
-    if let Some(Ok(number @ 1..=26)) = numbered.map(str::parse::<usize>) {
-        return Some(number - 1);
-    }
-    match numbered.or(heading.strip_prefix("answer")).unwrap_or(heading).as_bytes() {
-        &[letter @ b'a'..=b'z'] if heading != "answers" && heading != "options" => {
-            Some(usize::from(letter - b'a'))
+/// What stands before the letter or the number in the headings of options, best first.
+pub(crate) const OPTION_WORDS: [&str; 8] =
+    ["", "option", "choice", "opt", "alternative", "answer", "ans", "a"];
+
+/// What tells one option's column from the next.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Label {
+    /// Counted from 0.
+    Letter(usize),
+    Number(usize),
+}
+
+/// The word and the label of a folded heading such as `b`, `option0` or `answer2`.
+pub(crate) fn option_label(heading: &str) -> Option<(&'static str, Label)> {
+    OPTION_WORDS.into_iter().find_map(|word| {
+        let label = heading.strip_prefix(word)?;
+        match (label.parse(), label.as_bytes()) {
+            (Ok(number @ 0..=26), _) if !word.is_empty() => Some((word, Label::Number(number))),
+            (_, &[letter @ b'a'..=b'z']) if word.is_empty() || word != "a" && letter != b's' => {
+                Some((word, Label::Letter(usize::from(letter - b'a'))))
+            }
+            _ => None,
         }
-        _ => None,
-    }
+    })
+}
+
+/// Whether a folded name is one that a column of pictures might have, such as `imagename` or `imgfile`.
+pub(crate) fn may_name_pictures(name: &str) -> bool {
+    let subjects = ["image", "img", "picture", "pic", "photo", "figure", "file", ""];
+    let mut rests = subjects.iter().filter_map(|subject| name.strip_prefix(subject));
+    !name.is_empty()
+        && name != "name"
+        && rests.any(|rest| {
+            ["", "name", "file", "filename", "path", "filepath", "src"]
+                .contains(&rest.trim_end_matches('s'))
+        })
 }
 
 /// Whether a folded heading is one of a numbered series of pictures, such as `image2`.
@@ -145,6 +169,7 @@ pub(crate) fn is_numbered_image(heading: &str) -> bool {
 /// Whether a table's column with this folded heading would be taken for a field.
 pub(crate) fn is_known_heading(heading: &str) -> bool {
     Field::ALL.iter().any(|field| field.headings().any(|known| known == heading))
-        || option_position(heading).is_some()
+        || option_label(heading).is_some()
         || is_numbered_image(heading)
+        || may_name_pictures(heading)
 }

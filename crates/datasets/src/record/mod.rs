@@ -4,18 +4,20 @@ mod choices;
 mod columns;
 mod conversation;
 mod field;
+mod option_objects;
 mod picture;
+mod unused;
 mod values;
 
 use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use self::choices::Options;
 pub(crate) use self::choices::split_question;
+use self::choices::{Count, Options};
 use self::columns::{Columns, Found};
 pub use self::field::Field;
-pub(crate) use self::field::{fold, is_known_heading};
+pub(crate) use self::field::{fold, is_known_heading, may_name_pictures, option_label};
 pub(crate) use self::picture::MAX_NAME_BYTES;
 pub(crate) use self::values::list_literal;
 use crate::{Error, Picture, Place, ReadOptions, Sample};
@@ -26,6 +28,10 @@ const VERSION: u64 = 1;
 
 /// The column in which a table keeps, as one JSON object, the keys that cannot have their own.
 pub(crate) const EXTRA_COLUMN: &str = "extra_json";
+
+/// Each exchange of a conversation is a sample that keeps those before it, so only so many.
+const MAX_HISTORY: usize = 32;
+const MAX_WARNINGS: usize = 12;
 
 /// Named values from one place in a file.
 pub(crate) struct Record {
@@ -58,11 +64,13 @@ pub(crate) struct Builder {
     options: ReadOptions,
     columns: Columns,
     position: u64,
+    /// Of the columns that were not used, so far.
+    pub(crate) warnings: Vec<String>,
 }
 
 impl Builder {
     pub(crate) fn new(options: ReadOptions) -> Self {
-        Self { columns: Columns::new(&options.columns), options, position: 0 }
+        Self { columns: Columns::new(&options.columns), options, position: 0, warnings: Vec::new() }
     }
 
     /// Counts a record that could not be read, so that mending it renames no other sample.
@@ -84,22 +92,34 @@ impl Builder {
         check_version(&record.values).map_err(invalid)?;
         let mut found = self.columns.sort(&mut record).map_err(invalid)?;
         let mut shared = self.labels(&mut found).map_err(invalid)?;
-        self.add_media(&mut shared, &mut found, record).map_err(invalid)?;
         let questions = questions(&mut found).map_err(invalid)?;
+        self.add_media(&mut shared, &mut found, record).map_err(invalid)?;
+        let count = Count { given: self.options.first_option, implied: found.first_option };
         shared.extra = found.into_extra().map_err(invalid)?;
 
         let mut samples = vec![shared; questions.len()];
         let is_dialogue = samples.len() > 1;
+        let mut history = Vec::new();
         for (number, (sample, question)) in (1..).zip(samples.iter_mut().zip(questions)) {
+            if !history.is_empty() {
+                let latest = &history[history.len().saturating_sub(MAX_HISTORY)..];
+                sample.extra.insert(Sample::HISTORY.to_owned(), latest.into());
+            }
+            history.push(question.exchange);
             if is_dialogue {
                 sample.scene.get_or_insert_with(|| sample.id.clone());
                 sample.id = format!("{}#{number}", sample.id);
             }
             sample.question = question.text;
             (sample.options, sample.answers) =
-                question.options.resolve(question.answers, self.options.first_option).map_err(
-                    |reason| Error::Answer { place: place.clone(), id: sample.id.clone(), reason },
-                )?;
+                question.options.resolve(question.answers, count).map_err(|reason| {
+                    Error::Answer { place: place.clone(), id: sample.id.clone(), reason }
+                })?;
+        }
+        for warning in unused::warnings(&samples[0]) {
+            if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
         }
         Ok(samples)
     }
@@ -149,9 +169,12 @@ struct Question {
     text: String,
     options: Options,
     answers: Vec<String>,
+    /// In a conversation: what was asked and what was replied, as they were written.
+    exchange: Value,
 }
 
 fn questions(found: &mut Found) -> Result<Vec<Question>, String> {
+    option_objects::unpack(found)?;
     let options = Options::new(found.take_all(Field::Options))?;
     let answers = found.list(Field::Answers)?;
 
@@ -159,13 +182,10 @@ fn questions(found: &mut Found) -> Result<Vec<Question>, String> {
     if turns.is_null() {
         let text = values::text(found.take(Field::Question), Field::Question)?;
         let text = text.ok_or_else(|| found.why_no_question())?;
-        return Ok(vec![Question { text, options, answers }]);
+        return Ok(vec![Question { text, options, answers, exchange: Value::Null }]);
     }
 
-    let (system, mut questions) = conversation::read(turns)?;
-    if let Some(system) = system {
-        found.add_extra("system", system.into());
-    }
+    let mut questions = conversation::read(turns, found)?;
     // Keys beside a lone exchange say more than its turns can, such as several references.
     if let [question] = &mut questions[..] {
         if !options.is_empty() {

@@ -43,6 +43,12 @@ pub(super) fn list(value: Value, field: Field) -> Result<Vec<Option<String>>, St
     items.into_iter().map(item_text).collect()
 }
 
+/// Whether it is the name of a picture's file, or a list that starts with one.
+pub(super) fn names_pictures(value: &Value) -> bool {
+    let text = value.get(0).unwrap_or(value).as_str().unwrap_or_default();
+    vlm_api::Image::is_named_as_one(text.trim().trim_end_matches(['"', '\'', ']']).as_ref())
+}
+
 pub(super) fn regions(value: Value) -> Result<Vec<Region>, String> {
     #[derive(Deserialize)]
     #[serde(untagged)]

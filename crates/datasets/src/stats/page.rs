@@ -55,6 +55,7 @@ impl Stats {
         let page = context! {
             title,
             stats => self,
+            style => local_web::STYLE,
             charts => self.bar_charts(),
             measures => measures.iter().map(|(name, _)| name).collect::<Vec<_>>(),
             rows => rows.collect::<Vec<_>>(),

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::media::Files;
-use crate::record::fold;
+use crate::record::{fold, may_name_pictures, option_label};
 use crate::sample::letters;
 use crate::{Field, Sample};
 
@@ -28,7 +28,7 @@ pub(super) fn sample(sample: &Sample, files: Files) -> Object {
 
 /// One exchange. InternVL wants several pictures to be numbered, and LLaVA does not.
 pub(super) fn conversation(sample: &Sample, files: Files, numbers_pictures: bool) -> Object {
-    let system = sample.extra.get("system").filter(|system| system.is_string());
+    let system = sample.extra.get(Sample::SYSTEM).filter(|system| system.is_string());
     let mut turns = Vec::from_iter(system.map(|text| json!({"from": "system", "value": text})));
     let asked = markers(&files, numbers_pictures) + &without_markers(&question(sample));
     turns.push(json!({"from": "human", "value": asked}));
@@ -55,7 +55,7 @@ pub(super) fn conversation(sample: &Sample, files: Files, numbers_pictures: bool
     add_fields(&mut object, sample, fields);
     add_labels_and_extra(&mut object, sample);
     if system.is_some() {
-        object.shift_remove("system");
+        object.shift_remove(Sample::SYSTEM);
     }
     object
 }
@@ -98,7 +98,10 @@ fn add_fields(
     for (field, value) in fields {
         let is_empty = value.is_null() || value.as_array().is_some_and(Vec::is_empty);
         let passes_for_it = |key: &String| {
-            field.keys().contains(&fold(key).as_str()) || (field == Field::Options && key == "A")
+            let key = fold(key);
+            field.keys().contains(&key.as_str())
+                || field == Field::Options && option_label(&key).is_some()
+                || field == Field::Images && may_name_pictures(&key)
         };
         if !is_empty || sample.extra.keys().any(passes_for_it) {
             object.insert(field.name().to_owned(), value);

@@ -64,11 +64,8 @@ impl Media {
         let extension = image::guess_format(bytes).map_or("bin", |kind| kind.extensions_str()[0]);
         let name = format!("{}/{}.{extension}", self.pictures, &blake3::hash(bytes).to_hex()[..24]);
         let path = self.folder.join(&name);
-        // One of another length is what a killed run left.
-        if !path.metadata().is_ok_and(|saved| saved.len() == bytes.len() as u64) {
-            fs::create_dir_all(paths::folder(&path))
-                .and_then(|()| fs::write(&path, bytes))
-                .map_err(Error::io(&path))?;
+        if !fs::read(&path).is_ok_and(|saved| saved == bytes) {
+            safekeep::write(&path, bytes)?;
         }
         Ok(name)
     }

@@ -8,6 +8,7 @@ use std::fs::{self, File};
 use std::io::{self, BufWriter, Seek, Write};
 use std::path::{Path, PathBuf};
 
+use safekeep::Replacement;
 use serde::Serialize;
 
 use self::csv::Table;
@@ -90,16 +91,25 @@ impl Writer {
 
     /// Puts the file in place of any that was there, and says how many samples it has.
     pub fn finish(self) -> Result<u64, Error> {
-        let Self { path, mut draft, layout, count, .. } = self;
-        let finish = || {
+        let mut replacement = Replacement::default();
+        let count = self.stage(&mut replacement)?;
+        replacement.commit()?;
+        Ok(count)
+    }
+
+    /// Adds the file to others that are replaced together.
+    pub(crate) fn stage(self, replacement: &mut Replacement) -> Result<u64, Error> {
+        let Self { path, draft, layout, count, .. } = self;
+        replacement.stage(&path, |file| {
+            let mut draft = draft.into_inner()?;
+            draft.rewind()?;
+            io::copy(&mut draft, file)?;
             match layout {
-                Layout::Jsonl | Layout::InternVl => {}
-                Layout::Llava => draft.write_all(if count == 0 { b"[]\n" } else { b"]\n" })?,
-                Layout::Csv(table) => table.write(&mut draft)?,
+                Layout::Jsonl | Layout::InternVl => Ok(()),
+                Layout::Llava => file.write_all(if count == 0 { b"[]\n" } else { b"]\n" }),
+                Layout::Csv(table) => table.write(file),
             }
-            put_in_place(draft.into_inner()?, &path)
-        };
-        finish().map_err(Error::io(&path))?;
+        })?;
         Ok(count)
     }
 }
@@ -111,28 +121,10 @@ fn write_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
 
 /// A temporary file on the same disk as `path`.
 fn draft_of(path: &Path) -> Result<File, Error> {
-    if path.symlink_metadata().is_ok_and(|existing| !existing.is_file()) {
-        return Err(Error::file(path, "it is not a regular file, so it will not be replaced"));
-    }
-    let folder = folder_of(path);
+    let folder = safekeep::check_writable(path)?.with_file_name("");
     fs::create_dir_all(&folder)
         .and_then(|()| tempfile::tempfile_in(folder))
         .map_err(Error::io(path))
-}
-
-fn put_in_place(mut draft: File, path: &Path) -> io::Result<()> {
-    // tempfile's own way to create it would leave the dataset readable by its owner alone.
-    let mut named =
-        tempfile::Builder::new().make_in(folder_of(path), |name| File::create_new(name))?;
-    draft.rewind()?;
-    io::copy(&mut draft, named.as_file_mut())?;
-    named.as_file().sync_all()?;
-    named.persist(path)?;
-    Ok(())
-}
-
-fn folder_of(path: &Path) -> PathBuf {
-    Path::new(".").join(paths::folder(path))
 }
 
 /// What [`convert`] did.
@@ -153,7 +145,7 @@ pub fn convert(
     format: Option<Format>,
     on_event: &mut dyn FnMut(Event),
 ) -> Result<Converted, Error> {
-    refuse_to_replace(path, out)?;
+    safekeep::protect_inputs([out], crate::files(path, options))?;
     let samples = crate::open(path, options)?;
     let mut writer = Writer::create(out, format)?;
     let skipped = samples.visit(on_event, |sample| writer.write(&sample))?;
@@ -161,12 +153,4 @@ pub fn convert(
         return Err(Error::file(path, "no sample could be read, so nothing was written"));
     }
     Ok(Converted { samples: writer.finish()?, skipped })
-}
-
-/// Writing over the input would lose its bad records for good.
-pub(crate) fn refuse_to_replace(input: &Path, out: &Path) -> Result<(), Error> {
-    if paths::is_same_file(input, out) {
-        return Err(Error::file(out, "this is the file being read; write to another"));
-    }
-    Ok(())
 }

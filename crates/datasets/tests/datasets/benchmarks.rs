@@ -33,8 +33,9 @@ fn coda_lm_has_three_tasks_and_boxes() {
     assert_eq!(region.task.as_deref(), Some("region_perception"));
     assert_eq!(region.category.as_deref().map(datasets::coda_lm_group), Some("barrier"));
 
-    assert!(read_clean(&test).iter().all(|sample| sample.answers.is_empty()));
-    assert_messages(&warnings(&test), &["without answers"]);
+    assert_eq!(read_clean(&test)[2].answers, ["Slow down."]);
+    let withheld = folder.write("CODA-LM/Test/test_0003.json", r#"{"general_perception": {}}"#);
+    assert!(read_clean(&withheld).iter().all(|sample| sample.answers.is_empty()));
     assert_messages(&read(&folder.path("CODA-LM")).1, &["splits in it: \"Test\", \"Train\""]);
 }
 

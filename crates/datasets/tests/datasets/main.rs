@@ -1,5 +1,6 @@
 //! The crate as a user calls it, on small files.
 
+mod banks;
 mod benchmarks;
 mod binary;
 mod check;

@@ -100,7 +100,7 @@ fn a_failed_conversion_leaves_files_as_they_were() {
     let (bad, old) = (folder.write("bad.jsonl", "{}"), folder.write("old.jsonl", "precious"));
     let convert = |out| datasets::convert(&bad, &ReadOptions::default(), out, None, &mut |_| {});
     assert!(convert(&old).unwrap_err().to_string().contains("nothing was written"));
-    assert!(convert(&bad).unwrap_err().to_string().contains("the file being read"));
+    assert!(convert(&bad).unwrap_err().to_string().contains("this file is being read"));
     assert_eq!(fs::read_to_string(&old).unwrap(), "precious");
     assert_eq!(fs::read_dir(folder.path("")).unwrap().count(), 2);
 }

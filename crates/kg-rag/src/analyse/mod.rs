@@ -12,7 +12,7 @@ use crate::figures::Drawing;
 use crate::read::Content;
 
 /// Raised whenever reading or analysis changes, so that the next update redoes every document.
-pub(crate) const VERSION: u32 = 2;
+pub(crate) const VERSION: u32 = 3;
 
 /// Everything that the index keeps of one document, but for vectors.
 #[derive(Default)]

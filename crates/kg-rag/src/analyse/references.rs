@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
-use crate::words;
+use crate::{numbering, words};
 
 /// A word and a number, as in "Article 12", "§ 5" or "Tables A2 and A3".
 static LABEL: LazyLock<Regex> = LazyLock::new(|| {
@@ -14,11 +14,12 @@ static LABEL: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// The labels in `text` whose word passes `accept`.
-fn labels_where(text: &str, accept: impl Fn(regex::Match) -> bool) -> Vec<String> {
-    let mut labels = Vec::new();
+/// The labels in `text` that pass `accept`, which is given the place where each starts.
+fn labels_where(text: &str, accept: impl Fn(usize) -> bool) -> Vec<String> {
+    let han = numbering::han_labels(text).filter(|&(start, _)| accept(start));
+    let mut labels: Vec<String> = han.map(|(_, label)| label).collect();
     for captures in LABEL.captures_iter(text) {
-        let Some(word) = captures.get(1).filter(|&word| accept(word)) else { continue };
+        let Some(word) = captures.get(1).filter(|word| accept(word.start())) else { continue };
         let kind = words::stem(&words::fold_case(word.as_str()));
         let numbers = captures[2].split([',', ' ']).filter(|part| part.contains(char::is_numeric));
         labels.extend(numbers.map(|number| format!("{kind} {}", number.to_lowercase())));
@@ -33,14 +34,14 @@ pub(crate) fn asked_labels(question: &str) -> Vec<String> {
 
 /// The labels that a passage cites.
 pub(super) fn cited_labels(prose: &str) -> Vec<String> {
-    labels_where(prose, |word| !word.as_str().starts_with(char::is_lowercase))
+    labels_where(prose, |start| !prose[start..].starts_with(char::is_lowercase))
 }
 
 /// The names of the section under `heading`: its address, and the label that it starts with.
 pub(super) fn section_names(document: &str, heading: &str) -> Vec<String> {
     let kept = heading.chars().filter(|&c| c.is_alphanumeric() || matches!(c, ' ' | '-' | '_'));
     let anchor = kept.collect::<String>().to_lowercase().replace(' ', "-");
-    let label = labels_where(heading, |word| word.start() == 0).into_iter().take(1);
+    let label = labels_where(heading, |start| start == 0).into_iter().take(1);
     label.chain([format!("{document}#{anchor}")]).collect()
 }
 
@@ -50,6 +51,7 @@ pub(super) fn subject(heading: &str) -> String {
         Regex::new(r"^(\p{L}+ |§ ?)?[A-Z]?[0-9][0-9.]*[a-z]?([.:)]\s*|\s+[-–—]\s+|$)|\([^()]*[0-9][^()]*\)")
             .expect("the pattern is valid")
     });
+    let heading = &heading[numbering::division(heading).map_or(0, |division| division.rest)..];
     NUMBERING.replace_all(heading, "").trim().trim_end_matches('.').to_owned()
 }
 

@@ -109,7 +109,8 @@ impl Walk<'_> {
         let first = self.analysis.passages.len();
         let lead = match block.kind {
             Kind::Text { depth: depth @ 1.. } => {
-                self.section.leads.get(depth - 1).copied().flatten()
+                // A list may skip a level.
+                self.section.leads.get(depth - 1).or(self.section.leads.last()).copied().flatten()
             }
             Kind::TableRow => self.section.table_head,
             _ => None,
@@ -136,7 +137,7 @@ impl Walk<'_> {
             Kind::Text { depth } => {
                 // Under a whole sentence, a nested list still belongs to the outer lead-in.
                 let own = last.filter(|_| !words::ends_sentence(block.prose.text()));
-                self.section.leads.resize(depth, None);
+                self.section.leads.resize(depth, lead);
                 self.section.leads.push(own.or(lead));
             }
             Kind::TableHead => self.section.table_head = last,

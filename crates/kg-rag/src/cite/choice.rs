@@ -34,7 +34,7 @@ impl<V: Vlm, E: Embedder, R: Retriever> CitedVlm<V, E, R> {
         topic: Topic,
         evidence: &mut Evidence,
     ) -> Result<OptionScores, Error> {
-        let is_weighed = !self.options.bare && self.options.support > 0.0;
+        let is_weighed = self.weighs_options();
         let reader =
             self.options.reader.as_deref().filter(|_| topic == Topic::Rules && !self.writes());
         let layout =

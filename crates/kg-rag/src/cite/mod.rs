@@ -17,7 +17,8 @@ use std::sync::Arc;
 use phrasebook::{Classifier, cosine};
 use unicode_segmentation::UnicodeSegmentation;
 use vlm_api::{
-    Answer, Embedder, Finish, GenerateOptions, OnText, OptionScores, Prompt, Reader, Step, Vlm,
+    Answer, Embedder, Finish, GenerateOptions, Identity, OnText, OptionScores, Prompt, Reader,
+    Step, Vlm,
 };
 
 pub(crate) use features::{OptionFeatures, RuleFeatures};
@@ -195,6 +196,32 @@ impl<V: Vlm, E: Embedder, R: Retriever> Vlm for CitedVlm<V, E, R> {
         &self.name
     }
 
+    fn identity(&self) -> Identity {
+        let CiteOptions { search, reader, bare, explain: _, max_sentences, figures, support } =
+            &self.options;
+        let SearchOptions { mode, budget, min_similarity, reranker, config } = search;
+        (self.model.identity())
+            .with_part("documents", self.retriever.identity())
+            .with_part("embedder", self.embedder.identity())
+            .with_part("reranker", reranker.as_ref().map(|reranker| reranker.identity()))
+            .with_part("reader", reader.as_ref().map(|reader| reader.identity()))
+            .with("mode", mode)
+            .with("budget", budget)
+            .with("min_similarity", min_similarity)
+            .with("answer configuration", config.digest())
+            .with("bare", bare)
+            .with(
+                "sentences",
+                if *max_sentences == usize::MAX { "all".into() } else { max_sentences.to_string() },
+            )
+            .with("figures", figures)
+            .with("support", support)
+    }
+
+    fn weighs_options(&self) -> bool {
+        !self.options.bare && self.options.support > 0.0
+    }
+
     fn parameters(&self) -> Option<u64> {
         self.model.parameters()
     }
@@ -212,8 +239,11 @@ impl<V: Vlm, E: Embedder, R: Retriever> Vlm for CitedVlm<V, E, R> {
             return Ok(answer);
         }
         let is_single_choice = !prompt.options.is_empty() && !prompt.multiple;
-        let is_weighed = !self.options.bare && self.options.support > 0.0;
-        if is_single_choice && is_weighed && options.top_logprobs.is_none() {
+        if is_single_choice
+            && self.weighs_options()
+            && !options.written_choice
+            && options.top_logprobs.is_none()
+        {
             match self.score(prompt, topic) {
                 Err(vlm_api::Error::Unsupported { .. }) => {}
                 scores => {

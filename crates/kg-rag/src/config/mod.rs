@@ -32,6 +32,7 @@ pub struct Config {
     pub(crate) thresholds: Thresholds,
     pub(crate) weights: Weights,
     pub(crate) words: Words,
+    pub(crate) follow_ups: FollowUps,
     pub(crate) topics: Topics,
     pub(crate) conduct: Conduct,
     /// A hash of all the values.
@@ -124,6 +125,24 @@ pub(crate) struct Words {
     pub parties: Vec<Phrases>,
     pub numbers: Vec<String>,
     pub units: Vec<Phrases>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FollowUps {
+    pub openers: Phrases,
+    pub verbs: Vec<String>,
+    pub conjunctions: Vec<String>,
+    pub prepositions: Vec<String>,
+    pub articles: Vec<String>,
+    pub pronouns: Vec<String>,
+    pub pointers: Vec<String>,
+    pub dummies: Vec<String>,
+    pub relates: Vec<String>,
+    pub aspects: Vec<String>,
+    pub plurals: Vec<String>,
+    pub alike_in_shape: f32,
+    pub alike: f32,
 }
 
 #[derive(Clone, Debug, Deserialize)]

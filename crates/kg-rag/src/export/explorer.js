@@ -1,6 +1,7 @@
 // Shows a few dozen nodes at a time: a search's subgraph, or a node and its neighbours.
 const { graph: { nodes, edges }, search } = JSON.parse(document.getElementById("data").textContent);
-const MAX_NODES = 45;
+const isNarrow = matchMedia("(max-width: 50rem)").matches;
+const MAX_NODES = isNarrow ? 12 : 45;
 const MAX_MATCHES = 10;
 
 const links = nodes.map(() => []);
@@ -12,6 +13,10 @@ const byId = (id) => document.getElementById(id);
 const byDegree = (a, b) => links[b].length - links[a].length;
 const colour = (element, kind) => element.style.setProperty("--colour", `var(--${kind})`);
 
+const fold = (text) => text.normalize("NFKC").toLowerCase();
+const withLeadIn = ({ label, lead }) => (lead === undefined ? label : `${withLeadIn(nodes[lead])} ${label}`);
+const headingOf = ({ chunk }) => nodes[chunk]?.label ?? "";
+
 function add(parent, tag, text = "", attributes = {}) {
   const element = document.createElementNS(parent.namespaceURI, tag);
   element.textContent = text;
@@ -20,7 +25,7 @@ function add(parent, tag, text = "", attributes = {}) {
 }
 
 // Fruchterman and Reingold's layout, from a spiral so that it is the same each time.
-function layOut(count, pairs) {
+function layOut(count, pairs, [width, height]) {
   const spacing = 0.75 * Math.sqrt((900 * 640) / Math.max(count, 8));
   const places = Array.from({ length: count }, (_, n) => [Math.cos(2.4 * n), Math.sin(2.4 * n)].map((x) => 40 * x * Math.sqrt(n)));
   for (let heat = 60; heat > 0.5; heat *= 0.97) {
@@ -35,7 +40,7 @@ function layOut(count, pairs) {
     forces.forEach((force, n) => force.forEach((x, axis) => (places[n][axis] += x * Math.min(1, heat / Math.hypot(...force)) || 0)));
   }
   const reach = [0, 1].map((axis) => Math.max(200, ...places.map((place) => Math.abs(place[axis]))));
-  return places.map(([x, y]) => [(440 * x) / reach[0], (330 * y) / reach[1]]);
+  return places.map(([x, y]) => [((width / 2 - 75) * x) / reach[0], ((height / 2 - 35) * y) / reach[1]]);
 }
 
 function draw(shown) {
@@ -46,8 +51,10 @@ function draw(shown) {
       if (outgoing && b >= 0) pairs.set(`${Math.min(a, b)} ${Math.max(a, b)}`, [a, b, relation]);
     }
   });
-  const places = layOut(shown.length, [...pairs.values()]);
   const drawing = byId("drawing");
+  const { width, height } = drawing.getBoundingClientRect();
+  const places = layOut(shown.length, [...pairs.values()], [width, height]);
+  drawing.setAttribute("viewBox", [-width / 2, -height / 2, width, height].join(" "));
   drawing.replaceChildren();
   for (const [a, b, relation] of pairs.values()) {
     const [[x1, y1], [x2, y2]] = [places[a], places[b]];
@@ -73,17 +80,17 @@ function list(title, entries) {
   byId("title").textContent = title;
   byId("list").replaceChildren();
   for (const { other, relation } of entries.slice(0, 200)) {
-    const { kind, label, document, page, jpeg } = nodes[other];
-    const button = add(byId("list"), "button", label);
+    const { kind, document, page, jpeg } = nodes[other];
+    const button = add(byId("list"), "button", withLeadIn(nodes[other]));
     colour(button, kind);
     if (jpeg) add(button, "img", "", { src: `data:image/jpeg;base64,${jpeg}`, alt: "" });
-    add(button, "small", [relation, document, page && `page ${page}`].filter(Boolean).join(" · "));
+    add(button, "small", [relation, headingOf(nodes[other]).split(" > ").pop(), document, page && `page ${page}`].filter(Boolean).join(" · "));
     button.addEventListener("click", () => focus(other));
   }
 }
 
 function focus(node) {
-  list(nodes[node].label, links[node]);
+  list(withLeadIn(nodes[node]), links[node]);
   draw([...new Set([node, ...links[node].map((link) => link.other)])].slice(0, MAX_NODES));
 }
 
@@ -98,13 +105,26 @@ function showSubgraph(title, found) {
   draw([...new Set([...found, ...joining.sort((a, b) => shared.get(b) - shared.get(a))])].slice(0, MAX_NODES));
 }
 
+// Words match at their start, numbers whole, and scripts without spaces anywhere.
+function pattern(word) {
+  const [before, after] = /[\u0e00-\u0eff\u3040-\u9fff]/u.test(word) ? ["", ""] : ["(?<![\\p{L}\\p{N}])", /\d$/.test(word) ? "(?!\\d)" : ""];
+  return new RegExp(before + word + after, "u");
+}
+
+// The nodes that have every word, with those first whose nearest heading, and then whose own text, has most of them.
+function matching(candidates, patterns) {
+  const count = (text) => patterns.filter((pattern) => pattern.test(text)).length;
+  const rank = (node) => count(fold(headingOf(nodes[node]).split(" > ").pop())) + count(fold(nodes[node].label));
+  const found = candidates.filter((node) => count((nodes[node].text ??= fold(`${headingOf(nodes[node])} ${withLeadIn(nodes[node])}`))) === patterns.length);
+  return found.map((node) => [node, rank(node)]).sort((a, b) => b[1] - a[1]).map(([node]) => node);
+}
+
 function show(typed) {
-  const fold = (text) => text.normalize("NFKC").toLowerCase();
-  const words = fold(typed).split(/\s+/).filter(Boolean);
+  const words = fold(typed).match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
   const ofKind = (kind) => [...nodes.keys()].filter((node) => nodes[node].kind === kind);
   if (words.length) {
-    const matching = (kind) => ofKind(kind).filter((node) => words.every((word) => fold(nodes[node].label).includes(word)));
-    showSubgraph(typed, [...matching("entity").sort(byDegree).slice(0, 3), ...matching("passage").slice(0, MAX_MATCHES)]);
+    const [passages, entities] = ["passage", "entity"].map((kind) => matching(ofKind(kind), words.map(pattern)));
+    showSubgraph(typed, [...passages.slice(0, MAX_MATCHES), ...entities.sort(byDegree).slice(0, 3)]);
   } else if (search) {
     showSubgraph(search.question, search.found);
   } else {

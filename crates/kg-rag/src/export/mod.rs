@@ -25,6 +25,11 @@ pub(crate) struct Export {
 struct Item {
     kind: &'static str,
     label: String,
+    /// For a passage: its lead-in and its chunk, by their numbers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    lead: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    chunk: Option<usize>,
     #[serde(skip_serializing_if = "String::is_empty")]
     document: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -48,9 +53,18 @@ impl Export {
         };
         let mut nodes = Vec::new();
         for passage in 0..corpus.passages.len() {
-            let text = store.text(corpus, passage)?;
-            let label = if text.prose.is_empty() { text.text } else { text.prose };
-            nodes.push(Item { span: text.start..text.end, ..at(passage, "passage", label) });
+            let text = &corpus.texts[passage];
+            let label = if text.prose.is_empty() { &text.text } else { &text.prose }.to_string();
+            let stored = &corpus.passages[passage];
+            // A table's head adds nothing to its rows.
+            let lead = stored.lead.filter(|&lead| corpus.passages[lead].searchable);
+            let chunk = Some(corpus.passages.len() + stored.chunk);
+            nodes.push(Item {
+                span: text.start..text.end,
+                lead,
+                chunk,
+                ..at(passage, "passage", label)
+            });
         }
         nodes.extend(
             corpus
@@ -101,7 +115,7 @@ impl Export {
         write!(
             out,
             "{}<script id=data type=application/json>{data}</script>\n<script>{script}</script>\n",
-            include_str!("page.html")
+            include_str!("page.html").replace("/* shared */", local_web::STYLE)
         )?;
         out.flush()
     }

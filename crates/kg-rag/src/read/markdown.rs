@@ -4,8 +4,9 @@ use std::sync::LazyLock;
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
-use super::draft::MAX_COLUMN_NAME_BYTES;
-use super::{Block, Kind, Link, Picture, PictureSource};
+use super::table::MAX_COLUMN_NAME_BYTES;
+use super::{Block, Kind, Link, Picture, PictureSource, html};
+use crate::words;
 
 static HTML_MARKUP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?is)<!--.*?(-->|$)|<(script|style)\b.*?(</(script|style)>|$)|<[^<>]*>")
@@ -13,7 +14,8 @@ static HTML_MARKUP: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 pub(super) fn blocks(source: &str) -> Vec<Block> {
-    let mut options = Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES;
+    let mut options =
+        Options::ENABLE_TABLES | Options::ENABLE_FOOTNOTES | Options::ENABLE_STRIKETHROUGH;
     // Elsewhere than at the top, text between two rules is not front matter.
     options.set(Options::ENABLE_YAML_STYLE_METADATA_BLOCKS, source.starts_with("---"));
 
@@ -36,6 +38,9 @@ struct Reader<'a> {
     /// How many pictures the present text describes.
     picture_depth: usize,
     in_front_matter: bool,
+    /// Whether the present text is struck out, or raised.
+    is_struck: bool,
+    is_raised: bool,
     columns: Vec<String>,
     column: usize,
     /// Where the present cell starts in the row's prose.
@@ -48,7 +53,8 @@ impl Reader<'_> {
             Event::Start(tag) => self.start(tag, span),
             Event::End(tag) => self.end(tag),
             Event::Text(text) | Event::Code(text) => self.text(&text, span),
-            Event::SoftBreak | Event::HardBreak | Event::InlineHtml(_) => self.text(" ", span),
+            Event::SoftBreak | Event::HardBreak => self.text(" ", span),
+            Event::InlineHtml(_) => self.tag(span),
             _ => {}
         }
     }
@@ -56,6 +62,11 @@ impl Reader<'_> {
     fn start(&mut self, tag: Tag, span: Range<usize>) {
         match tag {
             Tag::Emphasis | Tag::Strong => _ = self.block(&span),
+            Tag::Strikethrough => {
+                // One tilde is more often "about".
+                self.is_struck = self.source[span.clone()].starts_with("~~");
+                self.block(&span);
+            }
             Tag::Link { dest_url, .. } => {
                 self.block(&span)
                     .links
@@ -90,6 +101,7 @@ impl Reader<'_> {
     fn end(&mut self, tag: TagEnd) {
         match tag {
             TagEnd::Emphasis | TagEnd::Strong | TagEnd::Link => {}
+            TagEnd::Strikethrough => self.is_struck = false,
             TagEnd::Image => self.picture_depth -= 1,
             TagEnd::TableCell => {
                 if let Some(Block { kind: Kind::TableHead, prose, .. }) = &self.open {
@@ -107,9 +119,11 @@ impl Reader<'_> {
     }
 
     fn text(&mut self, text: &str, span: Range<usize>) {
-        if self.in_front_matter {
+        if self.in_front_matter || self.is_struck {
             return;
         }
+        let raised = self.is_raised.then(|| words::superscript(text));
+        let text = raised.as_deref().unwrap_or(text);
         let (source, describes_picture) = (self.source, self.picture_depth > 0);
         let block = self.block(&span);
         match block.pictures.last_mut() {
@@ -134,15 +148,44 @@ impl Reader<'_> {
         self.cell_start = row.prose.text().len();
     }
 
-    /// Takes the text between the tags of raw HTML.
+    fn tag(&mut self, span: Range<usize>) {
+        let tag = self.source[span.clone()].to_ascii_lowercase();
+        let name = tag.trim_start_matches(['<', '/']).split(|c: char| !c.is_alphanumeric()).next();
+        match name.unwrap_or_default() {
+            "del" | "s" | "strike" => self.is_struck = !tag.starts_with("</"),
+            "sup" => self.is_raised = !tag.starts_with("</"),
+            "b" | "i" | "em" | "strong" | "ins" | "u" | "sub" => {}
+            _ => return self.text(" ", span),
+        }
+        self.block(&span);
+    }
+
     fn html(&mut self, span: Range<usize>) {
+        static TABLE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?is)<tr[\s>].*?</table>").expect("the pattern is valid")
+        });
+        let mut start = span.start;
+        for table in TABLE.find_iter(&self.source[span.clone()]) {
+            let table = span.start + table.start()..span.start + table.end();
+            if let Some(rows) = html_rows(self.source, table.clone()) {
+                self.html_text(start..table.start);
+                self.close();
+                self.blocks.extend(rows);
+                start = table.end;
+            }
+        }
+        self.html_text(start..span.end);
+    }
+
+    /// Takes the text between the tags of raw HTML.
+    fn html_text(&mut self, span: Range<usize>) {
         self.close();
         let (source, mut start) = (self.source, span.start);
         for markup in HTML_MARKUP.find_iter(&source[span.clone()]) {
             let markup = span.start + markup.start()..span.start + markup.end();
             self.text(&source[start..markup.start], start..markup.start);
             start = markup.end;
-            self.text(" ", markup);
+            self.tag(markup);
         }
         self.text(&source[start..span.end], start..span.end);
     }
@@ -165,6 +208,37 @@ impl Reader<'_> {
     }
 
     fn close(&mut self) {
+        (self.is_struck, self.is_raised) = (false, false);
         self.blocks.extend(self.open.take());
     }
+}
+
+/// A block for each row of a table in HTML, from its first row to its end. `None` if tables nest.
+fn html_rows(source: &str, table: Range<usize>) -> Option<Vec<Block>> {
+    static ROW: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)<tr[\s>]").expect("the pattern is valid"));
+    let markup = &source[table.clone()];
+    let mut starts: Vec<usize> =
+        ROW.find_iter(markup).map(|row| table.start + row.start()).collect();
+    let mut draft = html::draft(&format!("<table>{markup}")).ok()?;
+    let ends =
+        Some(std::mem::take(&mut draft.row_ends)).filter(|ends| ends.len() == starts.len())?;
+    starts.push(table.end);
+
+    let (mut parts, mut rows) =
+        (draft.finish().blocks.into_iter().enumerate().peekable(), Vec::new());
+    for (end, &[start, next]) in ends.into_iter().zip(starts.array_windows()) {
+        let mut row = Block::new(Kind::Text { depth: 0 }, start..next);
+        while let Some((_, part)) = parts.next_if(|&(index, _)| index < end) {
+            if matches!(part.kind, Kind::TableHead | Kind::TableRow) {
+                row.kind = part.kind;
+            }
+            if !matches!(part.kind, Kind::Heading { .. }) {
+                row.prose.push(&format!("{} ", part.prose.text()), source, start..next);
+            }
+            row.pictures.extend(part.pictures);
+        }
+        rows.push(row);
+    }
+    Some(rows)
 }

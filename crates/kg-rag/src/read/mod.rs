@@ -1,6 +1,8 @@
 //! Readers: each turns one file format into [`Content`], and nothing else knows of formats.
 
+mod css;
 mod decode;
+mod divisions;
 mod docx;
 mod draft;
 mod html;
@@ -8,6 +10,7 @@ mod markdown;
 mod pages;
 mod plain;
 mod prose;
+mod table;
 mod xml;
 
 use std::fs::File;
@@ -16,7 +19,7 @@ use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use decode::Offsets;
-pub(crate) use pages::{Lettered, Program, recognise_lines};
+pub(crate) use pages::{Lettered, Ocr, Program, recognise_lines};
 pub(crate) use prose::Prose;
 
 use crate::error::Unreadable;
@@ -43,7 +46,7 @@ pub(crate) enum Format {
 
 /// What a reader may need besides the file.
 pub(crate) struct Reading<'a> {
-    pub ocr_language: &'a str,
+    pub ocr: &'a Ocr<'a>,
     /// Told the share of the file that is read.
     pub on_progress: &'a mut dyn FnMut(f64),
 }
@@ -58,13 +61,19 @@ impl Format {
             "docx" => Some(Self::Docx),
             "pdf" => Some(Self::Pdf),
             "tif" | "tiff" => Some(Self::Tiff),
-            "png" | "jpg" | "jpeg" | "webp" | "bmp" => Some(Self::Picture),
             "doc" | "odt" | "rtf" | "epub" | "mht" | "mhtml" => Some(Self::Unsupported),
+            _ if vlm_api::Image::is_named_as_one(path) => Some(Self::Picture),
             _ => None,
         }
     }
 
     pub(crate) fn parse(self, bytes: &[u8], reading: Reading) -> Result<Content, Unreadable> {
+        let mut content = self.blocks(bytes, reading)?;
+        divisions::mark(&mut content);
+        Ok(content)
+    }
+
+    fn blocks(self, bytes: &[u8], reading: Reading) -> Result<Content, Unreadable> {
         let find_blocks = match self {
             _ if bytes.is_empty() => return Err(Unreadable::NoText),
             Self::Markdown => markdown::blocks,
@@ -150,7 +159,7 @@ pub(crate) fn text(markdown: &str) -> Result<Content, Unreadable> {
         return Err(Unreadable::TooLarge { limit: MAX_TEXT_BYTES });
     }
     Format::Markdown
-        .parse(markdown.as_bytes(), Reading { ocr_language: "", on_progress: &mut |_| {} })
+        .parse(markdown.as_bytes(), Reading { ocr: &Ocr::new(""), on_progress: &mut |_| {} })
 }
 
 pub(crate) fn file(path: &Path) -> Result<Vec<u8>, Unreadable> {

@@ -36,6 +36,19 @@ impl Prose {
         first.source.start + skipped..last.source.start + taken
     }
 
+    /// A range of the prose, which still knows where it came from.
+    pub(super) fn part(&self, range: Range<usize>, source: &str) -> Self {
+        let ends = self.runs.iter().skip(1).map(|run| run.start).chain([self.text.len()]);
+        let mut part = Self::default();
+        for (run, end) in self.runs.iter().zip(ends) {
+            let kept = run.start.max(range.start)..end.min(range.end);
+            if !kept.is_empty() {
+                part.push(&self.text[kept.clone()], source, self.source_of(kept));
+            }
+        }
+        part
+    }
+
     fn run_at(&self, offset: usize) -> &Run {
         &self.runs[self.runs.partition_point(|run| run.start <= offset) - 1]
     }

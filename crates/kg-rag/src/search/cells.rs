@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::texts::Texts;
-use crate::store::Fault;
 use crate::words::{self, Term};
 
 const NOTE_MARKS: [char; 3] = ['†', '‡', '*'];
@@ -14,9 +13,9 @@ struct Cell {
 }
 
 /// A passage's prose. Of a row of figures, only its name and the cells in the columns that are asked for.
-pub(super) fn prose(texts: &Texts, passage: usize, asked: &[Term]) -> Result<String, Fault> {
-    let Some((name, mut cells)) = row_of_figures(texts, passage)? else {
-        return Ok(texts.get(passage)?.prose.clone());
+pub(super) fn prose(texts: &Texts, passage: usize, asked: &[Term]) -> String {
+    let Some((name, mut cells)) = row_of_figures(texts, passage) else {
+        return texts.get(passage).prose.to_string();
     };
     let matched = |cell: &Cell| -> BTreeSet<Term> {
         words::terms(&cell.column).into_iter().filter(|term| asked.contains(term)).collect()
@@ -26,31 +25,31 @@ pub(super) fn prose(texts: &Texts, passage: usize, asked: &[Term]) -> Result<Str
         let own = matched(cell);
         !matches.iter().any(|other| other.len() > own.len() && other.is_superset(&own))
     });
-    let units = units(texts, passage)?;
+    let units = units(texts, passage);
     let cells = cells.iter().map(|Cell { column, value }| {
         let unit = units.iter().find(|unit| unit.column == *column);
         format!("{column}: {}", unit.map_or(value.clone(), |unit| with_unit(value, &unit.value)))
     });
-    Ok(format!("{name} – {}", cells.collect::<Vec<_>>().join("; ")))
+    format!("{name} – {}", cells.collect::<Vec<_>>().join("; "))
 }
 
 /// The footnotes under a table that the asked cells of this row point to.
-pub(super) fn notes(texts: &Texts, row: usize, asked: &[Term]) -> Result<Vec<usize>, Fault> {
+pub(super) fn notes(texts: &Texts, row: usize, asked: &[Term]) -> Vec<usize> {
     let corpus = texts.corpus;
-    let Some(head) = head(texts, row) else { return Ok(Vec::new()) };
-    let prose = prose(texts, row, asked)?;
+    let Some(head) = head(texts, row) else { return Vec::new() };
+    let prose = prose(texts, row, asked);
     let marks: Vec<&str> = prose.split(|c| !NOTE_MARKS.contains(&c)).collect();
     let mut notes = Vec::new();
     let below = row..corpus.chunk_of(row).passages.end;
     for passage in below.skip_while(|&passage| corpus.passages[passage].lead == Some(head)) {
-        let note = &texts.get(passage)?.prose;
+        let note = &texts.get(passage).prose;
         let mark = &note[..note.len() - note.trim_start_matches(NOTE_MARKS).len()];
         if mark.is_empty() {
             break;
         }
         notes.extend(marks.contains(&mark).then_some(passage));
     }
-    Ok(notes)
+    notes
 }
 
 /// The head of a table is the only lead-in that has no words of its own.
@@ -59,28 +58,28 @@ fn head(texts: &Texts, row: usize) -> Option<usize> {
     passages[row].lead.filter(|&lead| !passages[lead].searchable)
 }
 
-pub(super) fn is_row_of_figures(texts: &Texts, passage: usize) -> Result<bool, Fault> {
-    Ok(row_of_figures(texts, passage)?.is_some())
+pub(super) fn is_row_of_figures(texts: &Texts, passage: usize) -> bool {
+    row_of_figures(texts, passage).is_some()
 }
 
 /// A row's first cell and the others, if those are all figures.
-fn row_of_figures(texts: &Texts, row: usize) -> Result<Option<(String, Vec<Cell>)>, Fault> {
-    let mut cells = cells(texts, row)?;
+fn row_of_figures(texts: &Texts, row: usize) -> Option<(String, Vec<Cell>)> {
+    let mut cells = cells(texts, row);
     let is_figure = |cell: &Cell| cell.value.starts_with(|c: char| !c.is_alphabetic());
     let is_of_figures = cells.len() > 2 && cells[1..].iter().all(is_figure);
-    Ok(is_of_figures.then(|| (cells.remove(0).value, cells)))
+    is_of_figures.then(|| (cells.remove(0).value, cells))
 }
 
 /// The row under the head, if it gives the columns' units.
-fn units(texts: &Texts, row: usize) -> Result<Vec<Cell>, Fault> {
-    let mut cells = head(texts, row).map_or(Ok(Vec::new()), |head| cells(texts, head + 1))?;
+fn units(texts: &Texts, row: usize) -> Vec<Cell> {
+    let mut cells = head(texts, row).map_or(Vec::new(), |head| cells(texts, head + 1));
     let is_unit =
         |cell: &Cell| !cell.value.contains(char::is_numeric) && words::count(&cell.value) <= 2;
     let repeats = cells.windows(2).any(|pair| pair[0].value == pair[1].value);
     if !(repeats && cells[1..].iter().all(is_unit)) {
         cells.clear();
     }
-    Ok(cells)
+    cells
 }
 
 /// "60 (96)" in "mph (km/h)" is "60 mph (96 km/h)".
@@ -94,12 +93,12 @@ fn with_unit(value: &str, unit: &str) -> String {
 }
 
 /// Takes a row's prose apart again at its columns' names. Empty if the passage is no row.
-fn cells(texts: &Texts, row: usize) -> Result<Vec<Cell>, Fault> {
-    let Some(head) = head(texts, row) else { return Ok(Vec::new()) };
-    let (head, row) = (texts.get(head)?, texts.get(row)?);
+fn cells(texts: &Texts, row: usize) -> Vec<Cell> {
+    let Some(head) = head(texts, row) else { return Vec::new() };
+    let (head, row) = (texts.get(head), texts.get(row));
     let columns = head.text.split('|').map(|name| name.trim().trim_matches(['*', '_']));
     let mut cells = Vec::new();
-    let mut rest = row.prose.as_str();
+    let mut rest = &*row.prose;
     for column in columns.rev().filter(|column| !column.is_empty()) {
         let start = format!("{column}: ");
         let parts = rest.rsplit_once(&format!("; {start}"));
@@ -111,5 +110,5 @@ fn cells(texts: &Texts, row: usize) -> Result<Vec<Cell>, Fault> {
     cells
         .extend((!rest.is_empty()).then(|| Cell { column: String::new(), value: rest.to_owned() }));
     cells.reverse();
-    Ok(cells)
+    cells
 }

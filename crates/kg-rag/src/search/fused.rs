@@ -49,7 +49,12 @@ pub(super) fn rank(
             count,
         )
     };
-    let scored: Vec<_> = matches.par_iter().enumerate().map(best_for).collect();
+    let scored: Vec<_> = matches
+        .par_iter()
+        .with_min_len(if corpus.is_large() { 1 } else { usize::MAX })
+        .enumerate()
+        .map(best_for)
+        .collect();
     let mut weights = Weights::with_capacity_and_hasher(REACHED, Default::default());
     for (probe, scored) in probes.probes.iter().zip(scored) {
         divide(&mut weights, probe.weight, &scored, config.search.temperature);

@@ -25,7 +25,6 @@ use selection::Selection;
 use texts::Texts;
 
 use crate::corpus::Corpus;
-use crate::store::{Fault, Store};
 use crate::{Config, words};
 
 /// A passage with this share of a query's words is relevant, whatever the embedder makes of it.
@@ -122,14 +121,13 @@ pub(crate) fn recognise(corpus: &Corpus, images: &[Image], mode: Mode) -> Vec<(u
 }
 
 pub(crate) fn search(
-    store: &Store,
     corpus: &Corpus,
     probes: &Probes,
     signs: &[(usize, f32)],
     options: &SearchOptions,
-) -> Result<Found, Fault> {
+) -> Result<Found, vlm_api::Error> {
     let matches = Matches::of_each(corpus, &probes.probes);
-    let texts = Texts::new(store, corpus);
+    let texts = Texts { corpus };
     let mut selection = Selection::new(corpus, options.budget);
     let is_named = probes.labels.iter().any(|label| corpus.named_chunks.contains_key(label));
     let (whole, subject) = (&matches[0], probes.subject);
@@ -185,14 +183,14 @@ pub(crate) fn search(
             && place < options.config.graph.with_exceptions
             && selection.has(passage)
         {
-            let exceptions = rules.exceptions(passage, passage)?;
+            let exceptions = rules.exceptions(passage, passage);
             selection.fill(exceptions.into_iter().map(|exception| (exception, score / 2.0)));
         }
     }
 
-    let mut found = selection.finish(&texts, signs, probes.sample_vector())?;
+    let mut found = selection.finish(&texts, signs, probes.sample_vector());
     let seen = signs.first().map(|&(figure, _)| corpus.figures[figure].passage);
-    found.rules = rules.around(&ranked, seen)?;
+    found.rules = rules.around(&ranked, seen);
     let is_unknown =
         |word: &String| words::terms(word).iter().any(|&term| !corpus.chunk_lexicon.knows(term));
     let asked_words = words::content_words(&probes.question).map(|word| word.text);
@@ -220,10 +218,13 @@ impl Matches {
             lexical: corpus.passage_lexicon.scores(&probe.terms),
             chunks: corpus.chunk_lexicon.scores(&probe.terms),
         };
-        let (dense, mut matches) = rayon::join(
-            || corpus.passage_vectors.similarities_of_each(&vectors),
-            || probes.iter().map(by_words).collect::<Vec<_>>(),
-        );
+        let by_meaning = || corpus.passage_vectors.similarities_of_each(&vectors);
+        let by_words = || probes.iter().map(by_words).collect::<Vec<_>>();
+        let (dense, mut matches) = if corpus.is_large() {
+            rayon::join(by_meaning, by_words)
+        } else {
+            (by_meaning(), by_words())
+        };
         matches.iter_mut().zip(dense).for_each(|(matches, dense)| matches.dense = dense);
         matches
     }

@@ -75,8 +75,11 @@ impl Probes {
             texts.extend(keywords.map(|phrase| phrases::name(&whole[phrase])));
             texts.extend(query.keywords.iter().take(MAX_KEYWORDS).cloned());
         }
-        let vectors =
-            if mode == Mode::Bm25 { Vec::new() } else { vectors::embed(embedder, &texts)? };
+        let vectors = if mode == Mode::Bm25 {
+            Vec::new()
+        } else {
+            vectors::embed(embedder, vectors::Role::Query, &texts)?
+        };
 
         let mut vectors = vectors.into_iter();
         let probe = |(text, weight): (String, f32)| {

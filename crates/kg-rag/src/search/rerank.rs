@@ -1,10 +1,9 @@
 //! Has a cross-encoder read the best passages beside the question.
 
-use vlm_api::Reranker;
+use vlm_api::{Error, Reranker};
 
 use super::best_of;
 use super::texts::Texts;
-use crate::store::Fault;
 
 const CANDIDATES: usize = 40;
 const TEMPERATURE: f32 = 3.0;
@@ -16,10 +15,9 @@ pub(super) fn rerank(
     questions: &[String],
     mut ranked: Vec<(usize, f32)>,
     weight: f32,
-) -> Result<Vec<(usize, f32)>, Fault> {
+) -> Result<Vec<(usize, f32)>, Error> {
     let candidates = ranked.iter().take(CANDIDATES).map(|&(passage, _)| texts.get(passage));
-    let texts: Vec<String> =
-        candidates.map(|text| Ok(text?.statement())).collect::<Result<_, Fault>>()?;
+    let texts: Vec<String> = candidates.map(|text| text.statement()).collect();
     let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
     let weight = ranked.iter().map(|(_, weight)| weight).sum::<f32>() * weight;
 

@@ -6,7 +6,6 @@ use std::iter::successors;
 use super::texts::{Piece, Texts};
 use super::{Rule, cells};
 use crate::config::{Tokens, Words};
-use crate::store::Fault;
 use crate::words::{self, Term};
 
 pub(super) const MAX_RULES: usize = 16;
@@ -36,11 +35,7 @@ struct Extent {
 
 impl Rules<'_> {
     /// The rules around the best passages. `seen` is the caption of a figure that the pictures show.
-    pub(super) fn around(
-        &self,
-        ranked: &[(usize, f32)],
-        seen: Option<usize>,
-    ) -> Result<Vec<Rule>, Fault> {
+    pub(super) fn around(&self, ranked: &[(usize, f32)], seen: Option<usize>) -> Vec<Rule> {
         let corpus = self.texts.corpus;
         let mut extents: Vec<(usize, f32, BTreeSet<usize>)> = Vec::new();
         for &(hit, score) in ranked.iter().filter(|&&(hit, _)| corpus.passages[hit].searchable) {
@@ -48,7 +43,7 @@ impl Rules<'_> {
                 break;
             }
             if extents.iter().all(|(.., passages)| !passages.contains(&hit)) {
-                let passages = self.extent(hit)?;
+                let passages = self.extent(hit);
                 extents.extend((!passages.is_empty()).then_some((hit, score, passages)));
             }
         }
@@ -56,25 +51,29 @@ impl Rules<'_> {
         let mut rules = Vec::new();
         for (hit, score, passages) in &extents {
             let piece = |&number: &usize| {
-                let prose = cells::prose(self.texts, number, self.asked)?;
-                Ok(Piece { number, score: *score, with_gap: false, prose })
+                let prose = cells::prose(self.texts, number, self.asked);
+                Piece { number, score: *score, with_gap: false, prose }
             };
-            let pieces: Vec<Piece> = passages.iter().map(piece).collect::<Result<_, Fault>>()?;
+            let pieces: Vec<Piece> = passages.iter().map(piece).collect();
             let first = pieces.iter().find(|piece| !piece.prose.is_empty());
             let cited: BTreeSet<usize> = passages
                 .iter()
                 .flat_map(|&passage| corpus.graph.chunks_cited_by(passage))
                 .collect();
             let mut rule = Rule {
-                text: self.texts.prose(&pieces)?,
-                passages: self.texts.cite(&pieces)?,
-                subject: self.texts.get(first.map_or(*hit, |piece| piece.number))?.context.clone(),
+                text: self.texts.prose(&pieces),
+                passages: self.texts.cite(&pieces),
+                subject: self
+                    .texts
+                    .get(first.map_or(*hit, |piece| piece.number))
+                    .context
+                    .to_string(),
                 share: score / extents[0].1,
                 coverage: None,
                 refers_to: (0..extents.len())
                     .filter(|&other| cited.contains(&corpus.passages[extents[other].0].chunk))
                     .collect(),
-                is_row: cells::is_row_of_figures(self.texts, *hit)?,
+                is_row: cells::is_row_of_figures(self.texts, *hit),
                 is_seen: seen.is_some_and(|seen| passages.contains(&seen)),
             };
             let terms = words::terms(&rule.statement());
@@ -82,16 +81,16 @@ impl Rules<'_> {
                 Some(corpus.passage_lexicon.share(self.asked, |term| terms.contains(&term)));
             rules.push(rule);
         }
-        Ok(rules)
+        rules
     }
 
     /// Empty if not even the hit and its lead-ins fit the budget.
-    fn extent(&self, hit: usize) -> Result<BTreeSet<usize>, Fault> {
+    fn extent(&self, hit: usize) -> BTreeSet<usize> {
         let passages = &self.texts.corpus.passages;
         let mut extent = Extent::default();
         let with_leads: Vec<usize> = successors(Some(hit), |&item| passages[item].lead).collect();
-        if !self.take(&mut extent, &with_leads, usize::MAX)? {
-            return Ok(BTreeSet::new());
+        if !self.take(&mut extent, &with_leads, usize::MAX) {
+            return BTreeSet::new();
         }
 
         // What follows a sentence qualifies it more often than what comes before.
@@ -99,58 +98,56 @@ impl Rules<'_> {
         for forwards in [true, false, true, true, false] {
             let (next, joint) =
                 if forwards { (last + 1, last + 1) } else { (first.wrapping_sub(1), first) };
-            if self.texts.continues(joint)?
-                && self.take(&mut extent, &[next], WORDS_WITH_NEIGHBOURS)?
+            if self.texts.continues(joint) && self.take(&mut extent, &[next], WORDS_WITH_NEIGHBOURS)
             {
                 (first, last) = (first.min(next), last.max(next));
             }
         }
         if let Some(lead) = passages[hit].lead.filter(|&lead| passages[lead].searchable) {
-            self.take(&mut extent, &self.items(lead), WORDS_WITH_NEIGHBOURS)?;
+            self.take(&mut extent, &self.items(lead), WORDS_WITH_NEIGHBOURS);
         }
-        self.take_items(&mut extent, last, WORDS_WITH_ITEMS)?;
-        for exception in self.exceptions(hit, last)? {
-            if self.take(&mut extent, &[exception], WORDS_WITH_EXCEPTIONS)? {
-                self.take_items(&mut extent, exception, WORDS_WITH_EXCEPTIONS)?;
+        self.take_items(&mut extent, last, WORDS_WITH_ITEMS);
+        for exception in self.exceptions(hit, last) {
+            if self.take(&mut extent, &[exception], WORDS_WITH_EXCEPTIONS) {
+                self.take_items(&mut extent, exception, WORDS_WITH_EXCEPTIONS);
             }
         }
-        for note in cells::notes(self.texts, hit, self.asked)? {
-            self.take(&mut extent, &[note], WORDS_WITH_EXCEPTIONS)?;
+        for note in cells::notes(self.texts, hit, self.asked) {
+            self.take(&mut extent, &[note], WORDS_WITH_EXCEPTIONS);
         }
-        Ok(extent.passages)
+        extent.passages
     }
 
     /// Takes all of the passages, if the rule then has at most `limit` words and fits the budget.
-    fn take(&self, extent: &mut Extent, passages: &[usize], limit: usize) -> Result<bool, Fault> {
+    fn take(&self, extent: &mut Extent, passages: &[usize], limit: usize) -> bool {
         let (mut words, mut budget_used) = (extent.words, extent.budget_used);
         for &passage in passages.iter().filter(|passage| !extent.passages.contains(passage)) {
-            words += words::count(&cells::prose(self.texts, passage, self.asked)?);
+            words += words::count(&cells::prose(self.texts, passage, self.asked));
             budget_used += self.texts.corpus.passages[passage].words;
             if words > limit || budget_used > self.budget {
-                return Ok(false);
+                return false;
             }
         }
         extent.passages.extend(passages);
         (extent.words, extent.budget_used) = (words, budget_used);
-        Ok(true)
+        true
     }
 
     /// Takes the items of the list that `lead` opens, the best matches first.
-    fn take_items(&self, extent: &mut Extent, lead: usize, limit: usize) -> Result<(), Fault> {
+    fn take_items(&self, extent: &mut Extent, lead: usize, limit: usize) {
         let mut items = self.items(lead);
         items.sort_by(|&a, &b| self.scores[b].total_cmp(&self.scores[a]));
         for item in items {
             // An item's later sentence, or a nested item, is misread without what it follows.
             let mut whole = vec![item];
             while let Some(&first) = whole.last().filter(|&&first| first > lead + 1)
-                && self.texts.continues(first)?
+                && self.texts.continues(first)
             {
                 whole.push(first - 1);
             }
             whole.extend(self.leads(item).take_while(|&outer| outer != lead));
-            self.take(extent, &whole, limit)?;
+            self.take(extent, &whole, limit);
         }
-        Ok(())
     }
 
     fn leads(&self, item: usize) -> impl Iterator<Item = usize> {
@@ -165,12 +162,12 @@ impl Rules<'_> {
     }
 
     /// The passages that qualify `hit`. They follow `last`, or the paragraph or the list that it is in.
-    pub(super) fn exceptions(&self, hit: usize, last: usize) -> Result<Vec<usize>, Fault> {
+    pub(super) fn exceptions(&self, hit: usize, last: usize) -> Vec<usize> {
         let corpus = self.texts.corpus;
         let end = corpus.chunk_of(hit).passages.end;
         let after_list = |lead: usize| self.items(lead).last().map_or(lead, |&item| item) + 1;
         let mut after_paragraph = last + 1;
-        while after_paragraph < end && self.texts.continues(after_paragraph)? {
+        while after_paragraph < end && self.texts.continues(after_paragraph) {
             after_paragraph += 1;
         }
         let mut starts = vec![last + 1, after_list(after_paragraph - 1)];
@@ -180,8 +177,8 @@ impl Rules<'_> {
         for start in starts {
             for passage in start..end {
                 let is_other_item =
-                    corpus.passages[passage].lead.is_some() && !self.texts.continues(passage)?;
-                let tokens = Tokens::new(&self.texts.get(passage)?.prose);
+                    corpus.passages[passage].lead.is_some() && !self.texts.continues(passage);
+                let tokens = Tokens::new(&self.texts.get(passage).prose);
                 let qualifies = self.words.exception_starts.start(&tokens)
                     || self.words.exceptions.occur_in(&tokens);
                 if is_other_item || !qualifies || exceptions.contains(&passage) {
@@ -190,6 +187,6 @@ impl Rules<'_> {
                 exceptions.push(passage);
             }
         }
-        Ok(exceptions)
+        exceptions
     }
 }

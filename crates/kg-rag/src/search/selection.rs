@@ -8,7 +8,6 @@ use vlm_api::Figure;
 use super::texts::{Piece, Texts};
 use super::{Found, best_of};
 use crate::corpus::Corpus;
-use crate::store::Fault;
 use crate::vectors::Vector;
 
 pub(super) const MAX_ENTITIES: usize = 5;
@@ -81,32 +80,29 @@ impl<'a> Selection<'a> {
         texts: &Texts,
         signs: &[(usize, f32)],
         query: Option<&Vector>,
-    ) -> Result<Found, Fault> {
+    ) -> Found {
         let (mut pieces, mut statements) = (Vec::new(), Vec::new());
         for (&number, &Choice { score, with_gap }) in &self.chosen {
-            let text = texts.get(number)?;
+            let text = texts.get(number);
             statements.push((text.statement(), score));
-            pieces.push(Piece { number, score, with_gap, prose: text.prose.clone() });
+            pieces.push(Piece { number, score, with_gap, prose: text.prose.to_string() });
         }
-        let mut passages = texts.cite(&pieces)?;
+        let mut passages = texts.cite(&pieces);
         passages.sort_by(|a, b| b.score.total_cmp(&a.score));
 
         let chunk = |piece: &Piece| self.corpus.passages[piece.number].chunk;
         let best = |section: &[Piece]| section.iter().map(|piece| piece.score).fold(0.0, f32::max);
         let mut sections: Vec<&[Piece]> = pieces.chunk_by(|a, b| chunk(a) == chunk(b)).collect();
         sections.sort_by(|a, b| best(b).total_cmp(&best(a)));
-        Ok(Found {
+        Found {
             passages,
             figures: self.figures(signs),
             entities: self.entity_names(query),
-            sections: sections
-                .iter()
-                .map(|section| texts.prose(section))
-                .collect::<Result<_, _>>()?,
+            sections: sections.iter().map(|section| texts.prose(section)).collect(),
             statements,
             recognised: signs.len().min(MAX_FIGURES),
             ..Found::default()
-        })
+        }
     }
 
     fn figures(&self, signs: &[(usize, f32)]) -> Vec<Figure> {

@@ -1,18 +1,11 @@
-//! The words of passages, read from the store as a search needs them, and put together.
+//! The words of passages, put together.
 
-use std::cell::RefCell;
-use std::rc::Rc;
-
-use rustc_hash::FxHashMap;
 use vlm_api::Passage;
 
-use crate::corpus::Corpus;
-use crate::store::{Fault, Store, Text};
+use crate::corpus::{Corpus, Text};
 
 pub(super) struct Texts<'a> {
     pub corpus: &'a Corpus,
-    store: &'a Store,
-    read: RefCell<FxHashMap<usize, Rc<Text>>>,
 }
 
 /// A passage that is to be cited.
@@ -26,49 +19,39 @@ pub(super) struct Piece {
 }
 
 impl<'a> Texts<'a> {
-    pub(super) fn new(store: &'a Store, corpus: &'a Corpus) -> Self {
-        Self { corpus, store, read: RefCell::default() }
-    }
-
-    pub(super) fn get(&self, passage: usize) -> Result<Rc<Text>, Fault> {
-        if let Some(text) = self.read.borrow().get(&passage) {
-            return Ok(text.clone());
-        }
-        let text = Rc::new(self.store.text(self.corpus, passage)?);
-        self.read.borrow_mut().insert(passage, text.clone());
-        Ok(text)
+    pub(super) fn get(&self, passage: usize) -> &'a Text {
+        &self.corpus.texts[passage]
     }
 
     /// Whether a passage is in the paragraph, item or row of the one before it.
-    pub(super) fn continues(&self, passage: usize) -> Result<bool, Fault> {
+    pub(super) fn continues(&self, passage: usize) -> bool {
         let Some([before, this]) = self.corpus.passages.get(passage.wrapping_sub(1)..=passage)
         else {
-            return Ok(false);
+            return false;
         };
         if before.chunk != this.chunk || before.lead != this.lead {
-            return Ok(false);
+            return false;
         }
-        let gap = &self.get(passage)?.gap;
-        let is_wrapped_line = gap.matches('\n').count() == 1 && self.is_wrapped(passage)?;
-        Ok(!gap.contains('\n') || is_wrapped_line)
+        let gap = &self.get(passage).gap;
+        let is_wrapped_line = gap.matches('\n').count() == 1 && self.is_wrapped(passage);
+        !gap.contains('\n') || is_wrapped_line
     }
 
     /// Whether a lone line end before a passage only wraps a paragraph, as it does in Markdown and plain text.
-    fn is_wrapped(&self, passage: usize) -> Result<bool, Fault> {
+    fn is_wrapped(&self, passage: usize) -> bool {
         let is_in_list = self.corpus.passages[passage].lead.is_some();
-        Ok(!is_in_list
-            && (self.get(passage - 1)?.text.contains('\n')
-                || self.get(passage)?.text.contains('\n')))
+        !is_in_list
+            && (self.get(passage - 1).text.contains('\n') || self.get(passage).text.contains('\n'))
     }
 
     /// The prose of pieces in reading order, with a line for each paragraph and each item.
-    pub(super) fn prose(&self, pieces: &[Piece]) -> Result<String, Fault> {
+    pub(super) fn prose(&self, pieces: &[Piece]) -> String {
         let (mut prose, mut previous) = (String::new(), None);
         for piece in pieces.iter().filter(|piece| !piece.prose.is_empty()) {
             let lead = self.corpus.passages[piece.number].lead;
             let is_item = lead.is_some_and(|lead| self.corpus.passages[lead].searchable);
             if previous.is_some_and(|previous| previous + 1 == piece.number)
-                && self.continues(piece.number)?
+                && self.continues(piece.number)
             {
                 prose.extend([" ", &piece.prose]);
             } else if is_item {
@@ -78,11 +61,11 @@ impl<'a> Texts<'a> {
             }
             previous = Some(piece.number);
         }
-        Ok(prose.trim_start().to_owned())
+        prose.trim_start().to_owned()
     }
 
     /// Pieces in reading order as citations, with those that adjoin joined.
-    pub(super) fn cite(&self, pieces: &[Piece]) -> Result<Vec<Passage>, Fault> {
+    pub(super) fn cite(&self, pieces: &[Piece]) -> Vec<Passage> {
         let corpus = self.corpus;
         let joins = |previous: &Piece, next: &Piece| {
             let (before, after) =
@@ -98,16 +81,16 @@ impl<'a> Texts<'a> {
             passage.document.clone_from(&corpus.document_of(first).name);
             passage.heading.clone_from(&corpus.chunk_of(first).heading);
             passage.page = corpus.passages[first].page;
-            passage.start = self.get(first)?.start;
-            passage.prose = self.prose(run)?;
+            passage.start = self.get(first).start;
+            passage.prose = self.prose(run);
             for piece in run {
-                let text = self.get(piece.number)?;
+                let text = self.get(piece.number);
                 let gap = if piece.number == first { "" } else { &text.gap };
                 passage.text.extend([gap, &text.text]);
                 passage.end = text.end;
                 passage.score = passage.score.max(piece.score);
             }
-            Ok(passage)
+            passage
         };
         pieces.chunk_by(joins).map(cite).collect()
     }

@@ -1,22 +1,22 @@
 //! Reads the store into a [`Corpus`], trusting no number in it.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::FxHashMap;
 
 use super::{Fault, Store, index};
-use crate::corpus::{Chunk, Corpus, Document, Figure, Passage};
+use crate::corpus::{Chunk, Corpus, Document, Figure, Passage, Text};
 use crate::figures::Pattern;
 use crate::graph::{Graph, Mention};
 use crate::words::{self, Term};
 
 impl Store {
     pub(crate) fn load(&self) -> Result<Corpus, Fault> {
-        let dimensions = self.embedder()?.map_or(0, |(_, dimensions)| dimensions);
         let mut loader = Loader {
             connection: &self.connection,
-            corpus: Corpus::new(dimensions),
+            corpus: Corpus::new(self.embedder()?),
             entity_by_spelling: FxHashMap::default(),
             entity_by_key: FxHashMap::default(),
             relation_by_name: FxHashMap::default(),
@@ -58,12 +58,13 @@ struct Loader<'a> {
 impl Loader<'_> {
     fn document(&mut self, id: i64, name: String, passages: usize) -> Result<(), Fault> {
         let first_passage = self.corpus.passages.len();
-        self.corpus.documents.push(Document { id, name, first_passage });
+        self.corpus.documents.push(Document { name, first_passage });
         let terms = self.passages(id)?;
         if terms.len() != passages {
             return Err(self.damaged("the passages"));
         }
         self.chunks(id, &terms)?;
+        self.texts(id)?;
 
         self.each_row(
             "SELECT passage, path, caption, pattern FROM figures WHERE document = ? ORDER BY number",
@@ -127,6 +128,37 @@ impl Loader<'_> {
             Ok(())
         })?;
         Ok(all_terms)
+    }
+
+    fn texts(&mut self, id: i64) -> Result<(), Fault> {
+        let select = "SELECT start_byte, end_byte, gap, text, prose, context FROM texts WHERE document = ? ORDER BY passage";
+        self.each_row(select, id, |this, row| {
+            let shared = |column: usize, likely: Option<&Arc<str>>| {
+                let text = row.get_ref(column)?.as_str()?;
+                Ok::<_, Fault>(
+                    likely
+                        .filter(|likely| ***likely == *text)
+                        .cloned()
+                        .unwrap_or_else(|| text.into()),
+                )
+            };
+            let (before, text) = (this.corpus.texts.last(), shared(3, None)?);
+            let text = Text {
+                start: index(row, 0)?,
+                end: index(row, 1)?,
+                gap: shared(2, before.map(|before| &before.gap))?,
+                prose: shared(4, Some(&text))?,
+                context: shared(5, before.map(|before| &before.context))?,
+                text,
+            };
+            this.corpus.texts.push(text);
+            Ok(())
+        })?;
+        if self.corpus.texts.len() == self.corpus.passages.len() {
+            Ok(())
+        } else {
+            Err(self.damaged("the texts"))
+        }
     }
 
     fn chunks(&mut self, id: i64, terms: &[Vec<Term>]) -> Result<(), Fault> {

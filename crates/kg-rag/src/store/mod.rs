@@ -5,6 +5,7 @@
 //! finished document is being written.
 
 mod load;
+mod record;
 mod write;
 
 use std::path::Path;
@@ -13,11 +14,12 @@ use std::time::Duration;
 use rusqlite::{
     Connection, ErrorCode, OpenFlags, OptionalExtension, Transaction, TransactionBehavior,
 };
+use vlm_api::Embedder;
 
+pub(crate) use record::{EmbedderRecord, Record, Source, name_from};
 pub(crate) use write::Embedded;
 
 use crate::Error;
-use crate::corpus::Corpus;
 use crate::vectors::Vector;
 
 const APPLICATION_ID: u32 = u32::from_be_bytes(*b"kgRG");
@@ -73,42 +75,7 @@ impl Fault {
     }
 }
 
-/// What the index knows of a document's file.
-pub(crate) struct Record {
-    pub name: String,
-    pub source: String,
-    pub digest: [u8; 32],
-    pub analysis: u32,
-    pub extractor: Option<String>,
-}
-
-impl Record {
-    /// Starts the source of a document that came from memory. No canonical path starts so.
-    pub(crate) const IN_MEMORY: &str = "text:";
-
-    pub(crate) fn has_file(&self) -> bool {
-        !self.source.starts_with(Self::IN_MEMORY)
-    }
-}
-
 type LinkedPicture = (String, Option<[u8; 32]>);
-
-/// A passage's words and place.
-pub(crate) struct Text {
-    pub start: usize,
-    pub end: usize,
-    pub gap: String,
-    pub text: String,
-    pub prose: String,
-    pub context: String,
-}
-
-impl Text {
-    /// The prose after its headings and lead-ins.
-    pub(crate) fn statement(&self) -> String {
-        format!("{} {}", self.context, self.prose)
-    }
-}
 
 pub(crate) struct Store {
     connection: Connection,
@@ -122,12 +89,17 @@ impl Store {
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let connection = match path {
             // With a folder before it, SQLite cannot take a name for a URI or for ":memory:".
-            Some(path) => Connection::open_with_flags(Path::new(".").join(path), flags)?,
+            Some(path) if safekeep::has_locks(path) => {
+                Connection::open_with_flags(Path::new(".").join(path), flags)?
+            }
+            Some(path) => {
+                Connection::open_with_flags_and_vfs(Path::new(".").join(path), flags, "unix-none")?
+            }
             None => Connection::open_in_memory()?,
         };
         connection.busy_timeout(LOCK_TIMEOUT)?;
         connection.execute_batch(
-            "PRAGMA page_size = 8192; PRAGMA foreign_keys = ON; PRAGMA cache_size = -32768",
+            "PRAGMA page_size = 8192; PRAGMA foreign_keys = ON; PRAGMA cache_size = -32768; PRAGMA secure_delete = ON",
         )?;
         let store = Self { connection };
         store.create_if_empty()?;
@@ -171,46 +143,82 @@ impl Store {
         Ok((self.pragma("data_version")?, self.connection.total_changes()))
     }
 
-    /// The name and the vector size of the embedder that made the vectors, if there are any.
-    pub(crate) fn embedder(&self) -> Result<Option<(String, usize)>, Fault> {
-        let mut select = self.connection.prepare_cached("SELECT name, dimensions FROM embedder")?;
-        Ok(select.query_row([], |row| Ok((row.get(0)?, index(row, 1)?))).optional()?)
+    fn has_additions(&self) -> Result<bool, Fault> {
+        Ok(self
+            .connection
+            .prepare_cached("SELECT * FROM sqlite_schema WHERE name = 'recognised'")?
+            .exists([])?)
     }
 
-    /// Fails if the index holds vectors of another name, or of another size than `sample`.
-    pub(crate) fn expect_embedder(&self, name: &str, sample: Option<&Vector>) -> Result<(), Fault> {
-        let Some((recorded, size)) = self.embedder()? else { return Ok(()) };
-        match sample.map(Vector::dimensions) {
-            _ if recorded != name => Err(Fault::OtherEmbedder { recorded, given: name.to_owned() }),
-            Some(given) if given != size => Err(Fault::OtherEmbedder {
-                recorded: format!("{recorded} ({size} dimensions)"),
-                given: format!("{name} ({given} dimensions)"),
-            }),
-            _ => Ok(()),
-        }
+    /// The embedder that made the vectors, if there are any.
+    pub(crate) fn embedder(&self) -> Result<Option<EmbedderRecord>, Fault> {
+        let mut select = self.connection.prepare_cached(match self.has_additions()? {
+            true => "SELECT name, dimensions, digest FROM embedder LEFT JOIN embedder_identity USING (name)",
+            false => "SELECT name, dimensions, NULL FROM embedder",
+        })?;
+        let record = |row: &rusqlite::Row| {
+            Ok(EmbedderRecord {
+                name: row.get(0)?,
+                dimensions: index(row, 1)?,
+                identity: row.get(2)?,
+            })
+        };
+        Ok(select.query_row([], record).optional()?)
+    }
+
+    /// Fails if the index holds the vectors of another embedder, or of another size than `sample`.
+    pub(crate) fn expect_embedder(
+        &self,
+        embedder: &dyn Embedder,
+        sample: Option<&Vector>,
+    ) -> Result<(), Fault> {
+        self.embedder()?.map_or(Ok(()), |recorded| recorded.expect(embedder, sample))
     }
 
     /// Every document, by name.
     pub(crate) fn records(&self) -> Result<Vec<Record>, Fault> {
-        let mut select = self.connection.prepare_cached(
-            "SELECT name, source, digest, analysis, extractor FROM documents ORDER BY name",
-        )?;
-        Ok(select.query_map([], record)?.collect::<Result<_, _>>()?)
+        self.select_records("ORDER BY name", [])
     }
 
-    /// The document that has this name or this source.
-    pub(crate) fn record(&self, name_or_source: &str) -> Result<Option<Record>, Fault> {
-        let mut select = self.connection.prepare_cached(
-            "SELECT name, source, digest, analysis, extractor FROM documents WHERE name = ?1 OR source = ?1",
-        )?;
-        Ok(select.query_row([name_or_source], record).optional()?)
+    pub(crate) fn record_named(&self, name: &str) -> Result<Option<Record>, Fault> {
+        Ok(self.select_records("WHERE name = ?", [name])?.pop())
+    }
+
+    pub(crate) fn record_of(&self, source: &Source) -> Result<Option<Record>, Fault> {
+        Ok(self.select_records("WHERE source = ?", [source.encode()])?.pop())
+    }
+
+    fn select_records(
+        &self,
+        clause: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<Record>, Fault> {
+        let language = if self.has_additions()? {
+            "(SELECT language FROM recognised WHERE document = id)"
+        } else {
+            "NULL"
+        };
+        let mut select = self.connection.prepare_cached(&format!(
+            "SELECT name, source, digest, analysis, extractor, {language} FROM documents {clause}"
+        ))?;
+        let records = select.query_map(values, |row| {
+            Ok(Record {
+                name: row.get(0)?,
+                source: Source::decode(row.get(1)?),
+                digest: row.get(2)?,
+                analysis: row.get(3)?,
+                extractor: row.get(4)?,
+                ocr_language: row.get(5)?,
+            })
+        })?;
+        Ok(records.collect::<Result<_, _>>()?)
     }
 
     /// Each document's name and how many chunks, passages and figures it has.
     pub(crate) fn documents(&self) -> Result<Vec<crate::Document>, Fault> {
         let mut select = self.connection.prepare(
             "SELECT name, (SELECT count(*) FROM chunks WHERE document = id), passages,
-                    (SELECT count(*) FROM figures WHERE document = id)
+                    (SELECT count(*) FROM figures WHERE document = id), source
              FROM documents ORDER BY name",
         )?;
         let documents = select.query_map([], |row| {
@@ -219,6 +227,7 @@ impl Store {
                 chunks: index(row, 1)?,
                 passages: index(row, 2)?,
                 figures: index(row, 3)?,
+                file: Source::decode(row.get(4)?).file().map(Path::to_owned),
             })
         })?;
         Ok(documents.collect::<Result<_, _>>()?)
@@ -246,32 +255,11 @@ impl Store {
         Ok(select.query_row([name], |row| row.get(0).map(Vector)).optional()?)
     }
 
-    pub(crate) fn text(&self, corpus: &Corpus, passage: usize) -> Result<Text, Fault> {
-        let document = corpus.document_of(passage);
-        let mut select = self.connection.prepare_cached(
-            "SELECT start_byte, end_byte, gap, text, prose, context FROM texts WHERE document = ? AND passage = ?",
-        )?;
-        let text =
-            select.query_row((document.id, (passage - document.first_passage) as i64), |row| {
-                Ok(Text {
-                    start: index(row, 0)?,
-                    end: index(row, 1)?,
-                    gap: row.get(2)?,
-                    text: row.get(3)?,
-                    prose: row.get(4)?,
-                    context: row.get(5)?,
-                })
-            });
-        text.optional()?.ok_or_else(|| Fault::Damaged("a passage has no text".to_owned()))
-    }
-
     /// Checks what [loading](Self::load) does not read.
     pub(crate) fn check(&self) -> Result<(), Fault> {
         for find_fault in [
             "SELECT * FROM pragma_integrity_check WHERE integrity_check != 'ok'",
             r#"SELECT 'a row of ' || "table" || ' has no document' FROM pragma_foreign_key_check"#,
-            "SELECT 'text is missing from ' || name FROM documents
-             WHERE passages != (SELECT count(*) FROM texts WHERE document = id)",
         ] {
             if let Some(fault) =
                 self.connection.query_row(find_fault, [], |row| row.get(0)).optional()?
@@ -281,16 +269,6 @@ impl Store {
         }
         Ok(())
     }
-}
-
-fn record(row: &rusqlite::Row) -> rusqlite::Result<Record> {
-    Ok(Record {
-        name: row.get(0)?,
-        source: row.get(1)?,
-        digest: row.get(2)?,
-        analysis: row.get(3)?,
-        extractor: row.get(4)?,
-    })
 }
 
 /// A column that holds a count or a position.

@@ -23,7 +23,7 @@ CREATE TABLE chunks (
     PRIMARY KEY (document, number)
 ) STRICT, WITHOUT ROWID;
 
--- What ranking needs of a passage. This is held in memory, and `texts` is read only for results.
+-- What ranking needs of a passage.
 CREATE TABLE passages (
     document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
     number INTEGER NOT NULL,

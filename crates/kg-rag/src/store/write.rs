@@ -2,8 +2,10 @@ use std::collections::BTreeMap;
 
 use rusqlite::params;
 use rustc_hash::FxHashMap;
+use vlm_api::Embedder;
 
-use super::{Fault, Record, Store};
+use super::record::identity_of;
+use super::{Fault, Record, Source, Store};
 use crate::analyse::{Analysis, Passage, phrases};
 use crate::vectors::Vector;
 use crate::words;
@@ -12,7 +14,6 @@ use crate::words;
 pub(crate) struct Embedded {
     pub record: Record,
     pub analysis: Analysis,
-    pub embedder: String,
     /// One for each passage.
     pub vectors: Vec<Vector>,
     /// One for each spelling that the document mentions.
@@ -20,24 +21,27 @@ pub(crate) struct Embedded {
 }
 
 impl Store {
-    /// Writes a document in place of any with its name or its source: all of it, or nothing.
-    pub(crate) fn put(&self, document: &Embedded) -> Result<(), Fault> {
-        let Embedded { record, analysis, embedder, vectors, .. } = document;
+    /// Writes a document in place of any with its source: all of it, or nothing.
+    pub(crate) fn put(&self, document: &Embedded, embedder: &dyn Embedder) -> Result<(), Fault> {
+        let Embedded { record, analysis, vectors, .. } = document;
         let transaction = self.begin_writing()?;
+        transaction.execute_batch(include_str!("additions.sql"))?;
         self.expect_embedder(embedder, vectors.first())?;
-        if self.embedder()?.is_none() {
-            let dimensions = vectors.first().map_or(0, Vector::dimensions) as i64;
-            transaction.execute("INSERT INTO embedder VALUES (?, ?)", (embedder, dimensions))?;
-        }
+        // The same embedder may have a new name, as when its folder has moved.
+        let dimensions = vectors.first().map_or(0, Vector::dimensions) as i64;
+        transaction.execute_batch("DELETE FROM embedder; DELETE FROM embedder_identity")?;
+        transaction.execute("INSERT INTO embedder VALUES (?, ?)", (embedder.name(), dimensions))?;
         transaction.execute(
-            "DELETE FROM documents WHERE name = ? OR source = ?",
-            (&record.name, &record.source),
+            "INSERT INTO embedder_identity VALUES (?, ?)",
+            (embedder.name(), identity_of(embedder)),
         )?;
+
+        transaction.execute("DELETE FROM documents WHERE source = ?", [record.source.encode()])?;
         transaction.execute(
             "INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             (
                 &record.name,
-                &record.source,
+                record.source.encode(),
                 record.digest,
                 record.analysis,
                 analysis.passages.len() as i64,
@@ -45,6 +49,9 @@ impl Store {
             ),
         )?;
         let id = transaction.last_insert_rowid();
+        if let Some(language) = &record.ocr_language {
+            transaction.execute("INSERT INTO recognised VALUES (?, ?)", (id, language))?;
+        }
         self.put_passages(id, document)?;
         self.put_structure(id, analysis)?;
         self.put_mentions(id, document)?;
@@ -136,13 +143,13 @@ impl Store {
     }
 
     /// Notes that a document's file has moved.
-    pub(crate) fn relocate(&self, name: &str, source: &str) -> Result<(), Fault> {
+    pub(crate) fn relocate(&self, name: &str, source: &Source) -> Result<(), Fault> {
         self.connection
-            .execute("UPDATE documents SET source = ? WHERE name = ?", (source, name))?;
+            .execute("UPDATE documents SET source = ? WHERE name = ?", (source.encode(), name))?;
         Ok(())
     }
 
-    /// Deletes documents, and the entities that no document mentions any more.
+    /// Deletes documents, and the entities that no document mentions any more. Nothing of them stays in the file.
     pub(crate) fn delete(&self, names: &[String]) -> Result<(), Fault> {
         let transaction = self.begin_writing()?;
         for name in names {
@@ -152,7 +159,12 @@ impl Store {
             "DELETE FROM entities WHERE id NOT IN (SELECT entity FROM mentions);
              DELETE FROM embedder WHERE NOT EXISTS (SELECT * FROM documents);",
         )?;
-        Ok(transaction.commit()?)
+        transaction.commit()?;
+        // Deleted rows are overwritten, but copies of them can be left where SQLite moved rows between pages.
+        if !names.is_empty() {
+            self.connection.execute_batch("VACUUM")?;
+        }
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use unicode_segmentation::UnicodeSegmentation;
 
 use crate::analyse::{Analysis, Chunk, Figure, Passage};
-use crate::read::{Lettered, recognise_lines};
+use crate::read::{Lettered, Ocr, recognise_lines};
 use crate::words;
 
 /// A shorter line is a label, which says nothing without its place in the drawing.
@@ -19,10 +19,10 @@ const MIN_SIGN_CONFIDENCE: f32 = 50.0;
 const MIN_CORRECTED_LETTERS: usize = 4;
 
 /// Adds a section for each figure that has text, after the document's own. Returns a warning if any was not read.
-pub(super) fn read(analysis: &mut Analysis, language: &str) -> Option<String> {
+pub(super) fn read(analysis: &mut Analysis, ocr: &Ocr) -> Option<String> {
     let recognise = |figure: &mut Figure| {
         let chart = figure.drawing.as_mut().and_then(|drawing| drawing.chart.take());
-        chart.map_or(Ok(Vec::new()), |chart| recognise_lines(&chart, language))
+        chart.map_or(Ok(Vec::new()), |chart| recognise_lines(&chart, ocr))
     };
     let results: Vec<_> = analysis.figures.par_iter_mut().map(recognise).collect();
     let mut failures = Vec::new();

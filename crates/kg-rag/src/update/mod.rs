@@ -1,24 +1,26 @@
 //! Brings the store up to date with files and folders.
 
+mod departures;
 mod lettering;
 mod listing;
 mod pictures;
+mod unused;
 
-pub(crate) use pictures::linked_file;
-
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::PathBuf;
 
 use rustc_hash::FxHashSet;
 use vlm_api::Embedder;
 
 use listing::File;
 pub(crate) use listing::Listing;
+pub(crate) use pictures::Links;
 
 use crate::analyse::{self, Analysis};
 use crate::error::{DocumentError, Unreadable};
-use crate::read::{self, Reading};
-use crate::store::{Embedded, Fault, Record, Store};
+use crate::read::{self, Format, Ocr, Reading};
+use crate::store::{Embedded, Fault, Record, Source, Store, name_from};
 use crate::{Extractor, vectors};
 
 /// How many texts are embedded between two reports of progress.
@@ -50,21 +52,23 @@ pub struct Report {
     pub updated: Vec<String>,
     /// The documents that needed no work.
     pub unchanged: Vec<String>,
-    /// The documents whose files are gone, or hold no readable text any more.
+    /// The documents whose files have been deleted, or hold no text any more.
     pub removed: Vec<String>,
-    /// The files that could not be read.
+    /// The files that could not be read, and folders that look unmounted. What the index had of them is kept.
     pub failed: Vec<DocumentError>,
-    /// Documents inside a folder whose format has no reader.
+    /// Documents inside a folder whose format has no reader, and symbolic links that lead out of it.
     pub skipped: Vec<DocumentError>,
     /// Parts of indexed documents that could not be read, each after its file's name.
     pub warnings: Vec<String>,
+    /// A line for the pictures in a folder that no document shows, and one for its files of other kinds.
+    pub unused: Vec<String>,
 }
 
 impl Report {
     /// A line for each file, and each part of a file, that was left out.
     pub fn problems(&self) -> impl Iterator<Item = String> {
         let files = self.failed.iter().chain(&self.skipped).map(ToString::to_string);
-        files.chain(self.warnings.iter().cloned())
+        files.chain(self.warnings.iter().chain(&self.unused).cloned())
     }
 }
 
@@ -82,27 +86,32 @@ pub struct Progress<'a> {
 
 pub(crate) fn update(
     store: &Store,
-    listing: Listing,
+    mut listing: Listing,
     embedder: &dyn Embedder,
     options: &AddOptions,
     on_progress: &mut dyn FnMut(Progress),
 ) -> Result<Report, Fault> {
-    store.expect_embedder(embedder.name(), None)?;
-    let Listing { roots, mut files, report } = listing;
-    let mut seen = FxHashSet::default();
-    files.retain(|file| seen.insert(file.source.clone()));
-    let total = files.iter().map(|file| file.bytes).sum();
-    let mut update = Update { store, embedder, options, on_progress, report, done: 0, total };
-
-    let is_gone = |record: &Record| {
-        let source = Path::new(&record.source);
-        roots.iter().any(|root| source.starts_with(root)) && has_vanished(source)
-    };
-    let gone: Vec<String> =
-        store.records()?.into_iter().filter(is_gone).map(|record| record.name).collect();
+    store.expect_embedder(embedder, None)?;
+    departures::follow_moves(store, &listing)?;
+    let gone = departures::find_deleted(store, &mut listing)?;
     if !gone.is_empty() {
         store.delete(&gone)?;
     }
+
+    let (folders, Listing { files, pictures, others, report, .. }) = (listing.folders(), listing);
+    let total = files.iter().map(|file| file.bytes).sum();
+    let has_ocr = OnceCell::new();
+    let mut update = Update {
+        store,
+        embedder,
+        options,
+        folders: &folders,
+        has_ocr,
+        on_progress,
+        report,
+        done: 0,
+        total,
+    };
     for file in &files {
         update.file(file)?;
         update.done += file.bytes;
@@ -113,6 +122,16 @@ pub(crate) fn update(
         store.delete(&report.removed)?;
     }
     report.removed.extend(gone);
+    let mut linked = FxHashSet::default();
+    for file in &files {
+        let Some(record) = store.record_of(&Source::File(file.source.clone()))? else { continue };
+        let links = Links { document: &file.path, within: &folders };
+        let addresses = store.linked_pictures(&record.name)?;
+        linked.extend(
+            addresses.iter().filter_map(|(address, _)| links.path(address)?.canonicalize().ok()),
+        );
+    }
+    report.unused = unused::warnings(pictures, others, &linked);
     Ok(report)
 }
 
@@ -123,16 +142,17 @@ pub(crate) fn add_text(
     text: &str,
     embedder: &dyn Embedder,
 ) -> Result<Result<(), DocumentError>, Fault> {
-    store.expect_embedder(embedder.name(), None)?;
+    store.expect_embedder(embedder, None)?;
     let record = Record {
         name: name.to_owned(),
-        source: format!("{}{name}", Record::IN_MEMORY),
+        source: Source::Memory(name.to_owned()),
         digest: blake3::hash(text.as_bytes()).into(),
         analysis: analyse::VERSION,
         extractor: None,
+        ocr_language: None,
     };
-    match store.record(name)? {
-        Some(earlier) if earlier.has_file() => {
+    match store.record_named(name)? {
+        Some(earlier) if earlier.source != record.source => {
             return Ok(Err(DocumentError::new(name, Unreadable::NameTaken)));
         }
         Some(earlier) if (earlier.digest, earlier.analysis) == (record.digest, record.analysis) => {
@@ -141,7 +161,9 @@ pub(crate) fn add_text(
         _ => {}
     }
     match read::text(text).and_then(|content| analyse::analyse(name, &content)) {
-        Ok(analysis) => store.put(&embed(store, embedder, record, analysis, &mut |_| {})?).map(Ok),
+        Ok(analysis) => {
+            store.put(&embed(store, embedder, record, analysis, &mut |_| {})?, embedder).map(Ok)
+        }
         Err(cause) => Ok(Err(DocumentError::new(name, cause))),
     }
 }
@@ -150,81 +172,133 @@ pub(crate) fn add_text(
 pub(crate) fn is_current(
     store: &Store,
     record: &Record,
-    file: &Path,
+    links: Links,
     digest: [u8; 32],
 ) -> Result<bool, Fault> {
-    let is_same = |(address, digest): &(String, _)| pictures::digest(file, address) == *digest;
+    let is_same = |(address, digest): &(String, _)| links.digest(address) == *digest;
     Ok(record.digest == digest && store.linked_pictures(&record.name)?.iter().all(is_same))
 }
 
-fn has_vanished(source: &Path) -> bool {
-    matches!(source.try_exists(), Ok(false))
+/// Whether a document has changed or gone, where the folders that it was added with are not known.
+pub(crate) fn is_stale(store: &Store, record: &Record) -> Result<bool, Fault> {
+    let Some(document) = record.source.file() else { return Ok(false) };
+    let (anywhere, beside) =
+        (document.ancestors().last().map(PathBuf::from), document.with_file_name(""));
+    // A picture that the index lacks may have been left out for lying outside them.
+    let has_changed = |(address, digest): &(String, Option<_>)| {
+        let within =
+            if digest.is_some() { anywhere.as_slice() } else { std::slice::from_ref(&beside) };
+        Links { document, within }.digest(address) != *digest
+    };
+    let is_same = read::file(document).is_ok_and(|bytes| blake3::hash(&bytes) == record.digest);
+    Ok(!is_same || store.linked_pictures(&record.name)?.iter().any(has_changed))
 }
 
 struct Update<'a> {
     store: &'a Store,
     embedder: &'a dyn Embedder,
     options: &'a AddOptions<'a>,
+    /// Where links may lead.
+    folders: &'a [PathBuf],
+    has_ocr: OnceCell<bool>,
     on_progress: &'a mut dyn FnMut(Progress),
     report: Report,
     done: u64,
     total: u64,
 }
 
-impl Update<'_> {
+impl<'a> Update<'a> {
     fn file(&mut self, file: &File) -> Result<(), Fault> {
+        let source = Source::File(file.source.clone());
+        let earlier = self.store.record_of(&source)?;
         let bytes = match read::file(&file.path) {
             Ok(bytes) => bytes,
             Err(cause) => {
-                self.report.failed.push(DocumentError::new(&file.path, cause));
+                self.fail(file, earlier, cause);
                 return Ok(());
             }
         };
-        let (source, digest) =
-            (file.source.to_string_lossy().into_owned(), *blake3::hash(&bytes).as_bytes());
-        let (name, earlier) = self.identify(file, &source, digest)?;
-        let extractor = self.options.extractor.map(|extractor| extractor.name().to_owned());
+        let digest = *blake3::hash(&bytes).as_bytes();
+        let extractor = self.options.extractor.map(|extractor| extractor.digest().to_string());
         if let Some(earlier) = &earlier
             && earlier.analysis == analyse::VERSION
             && (extractor.is_none() || extractor == earlier.extractor)
-            && is_current(self.store, earlier, &file.path, digest)?
+            && is_current(self.store, earlier, self.links(file), digest)?
+            && !self.wants_ocr_again(file, earlier)
         {
-            if earlier.source != source && has_vanished(Path::new(&earlier.source)) {
-                self.store.relocate(&name, &source)?;
-            }
-            self.report.unchanged.push(name);
+            self.report.unchanged.push(earlier.name.clone());
             return Ok(());
         }
 
-        match self.read(file, &name, &bytes) {
-            Ok(mut analysis) => {
-                self.extract(file, &name, &mut analysis)?;
-                let record = Record {
-                    name: name.clone(),
-                    source,
-                    digest,
-                    analysis: analyse::VERSION,
-                    extractor,
-                };
-                let (store, embedder) = (self.store, self.embedder);
-                let on_progress =
-                    &mut |share: f64| self.report_progress(file, &name, 0.5 + share / 2.0);
-                let document = embed(store, embedder, record, analysis, on_progress)?;
-                self.store.put(&document)?;
-                let list = if earlier.is_some() {
-                    &mut self.report.updated
-                } else {
-                    &mut self.report.added
-                };
-                list.push(name);
-            }
+        let name = match &earlier {
+            Some(earlier) => earlier.name.clone(),
+            None => self.free_name(file)?,
+        };
+        let (ocr, warnings) = (Ocr::new(self.options.ocr_language), self.report.warnings.len());
+        let mut analysis = match self.read(file, &name, &bytes, &ocr) {
+            Ok(analysis) => analysis,
             Err(cause) => {
-                self.report.failed.push(DocumentError::new(&file.path, cause));
-                // Its passages would cite bytes that the file no longer has.
-                self.report.removed.extend(earlier.map(|earlier| earlier.name));
+                self.fail(file, earlier, cause);
+                return Ok(());
             }
+        };
+        // Reading the same file again must not cost it pages.
+        let lost_pages = file.format == Format::Pdf
+            && self.report.warnings.len() > warnings
+            && ocr.outcome().is_some_and(|language| language.is_empty());
+        if lost_pages && earlier.as_ref().is_some_and(|earlier| earlier.digest == digest) {
+            self.warn(file, ["the index keeps its earlier text".to_owned()]);
+            self.report.unchanged.push(name);
+            return Ok(());
         }
+        self.warn(file, lettering::read(&mut analysis, &ocr));
+        self.extract(file, &name, &mut analysis)?;
+
+        let ocr_language = ocr.outcome();
+        let record = Record {
+            name: name.clone(),
+            source,
+            digest,
+            analysis: analyse::VERSION,
+            extractor,
+            ocr_language,
+        };
+        let (store, embedder) = (self.store, self.embedder);
+        let on_progress = &mut |share: f64| self.report_progress(file, &name, 0.5 + share / 2.0);
+        store.put(&embed(store, embedder, record, analysis, on_progress)?, embedder)?;
+        if earlier.is_some() { &mut self.report.updated } else { &mut self.report.added }
+            .push(name);
         Ok(())
+    }
+
+    /// Only a file that is known to hold no text loses its document. Any other fault may pass.
+    fn fail(&mut self, file: &File, earlier: Option<Record>, mut cause: Unreadable) {
+        match (earlier, &cause) {
+            (Some(earlier), Unreadable::NoText) => self.report.removed.push(earlier.name),
+            (Some(_), _) => cause = Unreadable::KeptEarlier(cause.into()),
+            (None, _) => {}
+        }
+        self.report.failed.push(DocumentError::new(&file.path, cause));
+    }
+
+    /// Whether a document was recognised in another language, or not at all, and now can be.
+    fn wants_ocr_again(&mut self, file: &File, earlier: &Record) -> bool {
+        let wanted = self.options.ocr_language;
+        let Some(used) = earlier.ocr_language.as_ref().filter(|used| *used != wanted) else {
+            return false;
+        };
+        let is_available = *self.has_ocr.get_or_init(|| Ocr::new(wanted).is_available());
+        if !is_available && !used.is_empty() {
+            self.warn(file, [format!("it stays as it was read in {used}, since Tesseract is not installed with {wanted}")]);
+        }
+        is_available
+    }
+
+    fn links<'f>(&self, file: &'f File) -> Links<'f>
+    where
+        'a: 'f,
+    {
+        Links { document: &file.path, within: self.folders }
     }
 
     /// Reading takes the first half of a file's share of the progress, and embedding the second.
@@ -238,14 +312,18 @@ impl Update<'_> {
         self.report.warnings.extend(warnings.into_iter().map(named));
     }
 
-    fn read(&mut self, file: &File, name: &str, bytes: &[u8]) -> Result<Analysis, Unreadable> {
-        let ocr_language = self.options.ocr_language;
+    fn read(
+        &mut self,
+        file: &File,
+        name: &str,
+        bytes: &[u8],
+        ocr: &Ocr,
+    ) -> Result<Analysis, Unreadable> {
         let on_progress = &mut |share: f64| self.report_progress(file, name, share / 2.0);
-        let content = file.format.parse(bytes, Reading { ocr_language, on_progress })?;
+        let content = file.format.parse(bytes, Reading { ocr, on_progress })?;
         let mut analysis = analyse::analyse(name, &content)?;
         self.warn(file, content.warnings);
-        self.warn(file, pictures::load(&file.path, &mut analysis.figures));
-        self.warn(file, lettering::read(&mut analysis, ocr_language));
+        self.warn(file, self.links(file).load(&mut analysis.figures));
         Ok(analysis)
     }
 
@@ -258,28 +336,16 @@ impl Update<'_> {
         Ok(())
     }
 
-    /// The document's name, and what the index has under it. Where a different file has the name
-    /// already, the folders above this one are put before it until it is free.
-    fn identify(
-        &self,
-        file: &File,
-        source: &str,
-        digest: [u8; 32],
-    ) -> Result<(String, Option<Record>), Fault> {
-        if let Some(earlier) = self.store.record(source)? {
-            return Ok((earlier.name.clone(), Some(earlier)));
-        }
-        let parts: Vec<_> = file.source.iter().map(|part| part.to_string_lossy()).collect();
+    /// Where another document has the name already, the folders above this one are put before it until it is free.
+    fn free_name(&self, file: &File) -> Result<String, Fault> {
+        let parts: Vec<_> = file.source.iter().collect();
         for first in (1..=parts.len().saturating_sub(file.name_parts)).rev() {
-            let name = parts[first..].join("/");
-            match self.store.record(&name)? {
-                Some(other)
-                    if !other.has_file()
-                        || (other.digest != digest && !has_vanished(Path::new(&other.source))) => {}
-                earlier => return Ok((name, earlier)),
+            let name = name_from(&parts[first..]);
+            if self.store.record_named(&name)?.is_none() {
+                return Ok(name);
             }
         }
-        Ok((source.to_owned(), None))
+        Ok(name_from(&parts))
     }
 }
 
@@ -308,10 +374,10 @@ fn embed(
     let mut vectors = Vec::with_capacity(texts.len());
     for batch in texts.chunks(BATCH) {
         on_progress(worked as f64 / work as f64);
-        vectors.extend(vectors::embed(embedder, batch)?);
+        vectors.extend(vectors::embed(embedder, vectors::Role::Document, batch)?);
         worked += length(batch);
     }
     let passages = analysis.passages.len();
     entities.extend(texts.drain(passages..).zip(vectors.drain(passages..)));
-    Ok(Embedded { record, analysis, embedder: embedder.name().to_owned(), vectors, entities })
+    Ok(Embedded { record, analysis, vectors, entities })
 }

@@ -159,6 +159,6 @@ fn the_page_shows_a_subgraph_and_markup_stays_text() {
         serde_json::from_str(&percent_encoding::percent_decode_str(seen).decode_utf8_lossy())
             .unwrap();
     let passage = format!("{markup}odd.txt");
-    let expected = json!({"title": "Document graph", "question": question, "pictures": 1, "placed": true, "passage": passage, "clicked": "markup"});
+    let expected = json!({"title": "Document graph", "question": question, "pictures": 1, "placed": true, "passage": passage, "clicked": markup});
     assert_eq!(seen, expected);
 }

@@ -10,7 +10,7 @@ use crate::fakes::{Folder, RULES, add, names, search, search_by, texts};
 use crate::figures::{photo_of, png, recognise, sign};
 use crate::pdf::{Page, pdf};
 
-fn indexed(name: &str, bytes: impl AsRef<[u8]>) -> Index {
+pub(crate) fn indexed(name: &str, bytes: impl AsRef<[u8]>) -> Index {
     let folder = Folder::with(&[]);
     folder.write(name, bytes);
     let mut index = Index::in_memory().unwrap();
@@ -20,7 +20,7 @@ fn indexed(name: &str, bytes: impl AsRef<[u8]>) -> Index {
 }
 
 /// The best passage alone.
-fn best(index: &Index, words: &str) -> Passage {
+pub(crate) fn best(index: &Index, words: &str) -> Passage {
     let found = (1..80).map(|budget| search_by(index, words, Mode::Bm25, budget));
     let wanted = search_by(index, words, Mode::Bm25, 300).passages[0].score;
     found.flat_map(|found| found.passages).find(|passage| passage.score == wanted).unwrap()
@@ -128,7 +128,7 @@ fn a_saved_page_loses_its_navigation_and_keeps_its_tables() {
     assert!(lacks(&index, "sitemap login tracker copyright"));
 }
 
-fn zipped(parts: &[(&str, &[u8])]) -> Vec<u8> {
+pub(crate) fn zipped(parts: &[(&str, &[u8])]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, bytes) in parts {
         archive.start_file(*name, zip::write::SimpleFileOptions::default()).unwrap();
@@ -209,7 +209,7 @@ fn jumble(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
 fn is_read_or_refused_by_name(name: &str, bytes: impl AsRef<[u8]>) -> bool {
     let folder = Folder::with(&[]);
     folder.write(name, bytes);
-    kg_rag::paragraphs(folder.docs().join(name))
+    kg_rag::paragraphs(folder.docs().join(name), &[folder.docs()])
         .map_or_else(|error| error.to_string().contains(name), |_| true)
 }
 
@@ -219,9 +219,19 @@ proptest! {
     #[test]
     fn any_jumble_of_html_is_read(page in jumble(&[
         "<h1>", "</h1>", "<p>", "<ul>", "<ol start=-1>", "<li>", "</ul>", "<table>", "<tr>", "<th>", "<td colspan=99999999>",
+        "<td rowspan=0>", "<td rowspan=2 colspan=2>", "<thead>", "<sup>", "</sup>", "<del>", "<ol type=i start=4294967295>", "<style>p{display:none}}{</style>", "Article 1 ", "第一条 ",
         "</table>", "<nav>", "<main>", "<figure>", "<figcaption>", "<img src=a.png alt=é>", "<img src=data:,>", "<br>", "<", "&#0;", "é停 ", "Wet. ",
     ])) {
         prop_assert!(is_read_or_refused_by_name("a.html", page));
+    }
+
+    #[test]
+    fn any_jumble_of_divisions_and_tables_is_indexed(name in "a\\.(md|txt)", text in jumble(&[
+        "Article 1", "第一条", "§ 2.", " ", "　", "\n", "\n\n", "Wet é.", "停；", "（一）", "**", "~~", "&shy;", "# ", "- ", "![a](b)", "<sup>2", "<del>",
+        "<table>", "<tr>", "<td rowspan=2>", "<th colspan=2>", "<td>", "</table>", "\u{ad}",
+    ])) {
+        let result = add(&mut Index::in_memory().unwrap(), &Folder::with(&[(&name, &text)]).docs());
+        prop_assert!(result.failed.iter().all(|error| error.to_string().contains("no text")));
     }
 
     #[test]
@@ -229,6 +239,8 @@ proptest! {
         "<w:p>", "</w:p>", "<w:r><w:t>é停 Wet.</w:t></w:r>", "<w:p><w:r><w:t>Dry</w:t></w:r></w:p>", "<w:tbl>", "</w:tbl>", "<w:tr>",
         "</w:tr>", "<w:tc>", "</w:tc>", "<w:b/>", "<w:br/>", "<w:tab/>", "<w:pStyle w:val='Heading9'/>", "<w:outlineLvl w:val='255'/>",
         "<w:numPr><w:ilvl w:val='18446744073709551615'/><w:numId w:val='1'/></w:numPr>", "<a:blip r:embed='none'/>", "&#0;",
+        "<w:vMerge/>", "<w:gridSpan w:val='18446744073709551615'/>", "<w:gridSpan w:val='0'/>", "<w:gridBefore w:val='2'/>", "<w:tblHeader/>", "<w:del>", "</w:del>",
+        "<w:txbxContent>", "</w:txbxContent>", "<w:r><w:t>Article 1 </w:t></w:r>",
     ])) {
         prop_assert!(is_read_or_refused_by_name("a.docx", zipped(&[("word/document.xml", body.as_bytes())])));
     }

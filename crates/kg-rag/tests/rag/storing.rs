@@ -83,3 +83,12 @@ fn an_index_of_format_1_opens_whole() {
     assert!(search(&index, "fog lamps").passages[0].text.starts_with("Use fog lamps"));
     assert_eq!(recognise(&index, photo_of(&sign(2))).figures[0].caption, "No geese");
 }
+
+#[test]
+fn an_index_of_format_1_takes_more_documents_and_keeps_its_own() {
+    let folder = Folder::with(&[("more.md", "Test the brakes after a ford.")]);
+    std::fs::write(folder.index_file(), include_bytes!("../fixtures/format-1.db")).unwrap();
+    let index = folder.indexed_on_disk();
+    assert_eq!(crate::fakes::names(&index), ["more.md", "rules.md", "signs.md"]);
+    assert_eq!(recognise(&index, photo_of(&sign(2))).figures[0].caption, "No geese");
+}

@@ -118,3 +118,31 @@ fn writers_at_once_make_one_sound_index() {
     assert!(index.check().unwrap().is_empty());
     assert_eq!(search(&index, "fog lamps"), search(&folder.indexed(), "fog lamps"));
 }
+
+#[test]
+fn sixty_four_threads_and_a_pool_search_whole_documents_while_they_are_updated() {
+    use rayon::prelude::*;
+
+    // Enough passages for a search to use rayon itself.
+    let filler = "Mind the gap.\n\n".repeat(17_000);
+    let version = |number: usize| {
+        format!("The ferry deck opens at {number}. The ferry deck closes at {number}.")
+    };
+    let folder = Folder::with(&[("filler.md", &filler), ("a.md", &version(0))]);
+    let (mut writer, reader) =
+        (folder.indexed_on_disk(), Index::open(folder.index_file()).unwrap());
+    let is_whole = |_| {
+        let text = search(&reader, "ferry deck").passages.remove(0).text;
+        (0..4).any(|number| text == version(number))
+    };
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..64).map(|_| scope.spawn(|| (0..4).all(is_whole))).collect();
+        let pool = scope.spawn(|| (0..256).into_par_iter().all(is_whole));
+        for number in 1..4 {
+            folder.write("a.md", version(number));
+            add(&mut writer, &folder.docs());
+        }
+        assert!(threads.into_iter().chain([pool]).all(|thread| thread.join().unwrap()));
+    });
+    assert_eq!(search(&reader, "ferry deck").passages[0].text, version(3));
+}

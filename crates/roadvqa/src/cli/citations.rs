@@ -1,20 +1,21 @@
 //! Passages and figures, printed for a person.
 
-use std::io::{self, Write};
+use std::io;
 
 use vlm_api::{Figure, Passage, Sources};
+
+use crate::output;
 
 pub(crate) const NOTHING_FOUND: &str =
     "No relevant passage was found in the documents, so nothing is cited.";
 
-/// Prints the passages under their headings: the best section first, each in reading order, so
-/// that the items of a list follow their lead-in.
+/// Prints the passages under their headings.
 pub(crate) fn print(passages: &[Passage], figures: &[Figure]) -> io::Result<()> {
-    let mut out = io::stdout().lock();
+    let out = output::Stdout;
     if passages.is_empty() {
         return writeln!(out, "{NOTHING_FOUND}");
     }
-    for (number, section) in (1..).zip(by_section(passages)) {
+    for (number, section) in (1..).zip(Passage::by_section(passages)) {
         let Passage { document, heading, .. } = section[0];
         let separator = if heading.is_empty() { "" } else { ": " };
         writeln!(out, "[{number}] {}{separator}{}", one_line(document), one_line(heading))?;
@@ -37,13 +38,13 @@ pub(crate) fn print(passages: &[Passage], figures: &[Figure]) -> io::Result<()> 
 pub(crate) fn print_cited(answer: &str, sources: &Sources) -> io::Result<()> {
     /// The nearest headings hold the rule's number and its subject.
     const HEADINGS: usize = 2;
-    let mut out = io::stdout().lock();
+    let out = output::Stdout;
     let cited: Vec<Passage> =
         sources.passages.iter().filter(|passage| passage.cited).cloned().collect();
     if !cited.is_empty() {
         writeln!(out)?;
     }
-    for (number, section) in (1..).zip(by_section(&cited)) {
+    for (number, section) in (1..).zip(Passage::by_section(&cited)) {
         let Passage { document, heading, page, .. } = section[0];
         let headings: Vec<&str> = heading.split(" > ").collect();
         let title = headings[headings.len().saturating_sub(HEADINGS)..].join(" > ");
@@ -66,31 +67,9 @@ pub(crate) fn print_cited(answer: &str, sources: &Sources) -> io::Result<()> {
     Ok(())
 }
 
-/// Without the control characters by which a document could drive the terminal.
-pub(crate) fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
-}
-
 fn is_quoted_by_bytes(document: &str) -> bool {
     let name = document.to_lowercase();
     [".md", ".markdown", ".txt", ".text"].iter().any(|ending| name.ends_with(ending))
-}
-
-fn by_section(passages: &[Passage]) -> Vec<Vec<&Passage>> {
-    let mut sections: Vec<Vec<&Passage>> = Vec::new();
-    for passage in passages {
-        let is_its = |section: &&mut Vec<&Passage>| {
-            section[0].document == passage.document && section[0].heading == passage.heading
-        };
-        match sections.iter_mut().find(is_its) {
-            Some(section) => section.push(passage),
-            None => sections.push(vec![passage]),
-        }
-    }
-    for section in &mut sections {
-        section.sort_by_key(|passage| (passage.page, passage.start));
-    }
-    sections
 }
 
 /// Without line ends or other control characters.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use datasets::{Benchmark, Field, Format, ReadOptions, Sample, Samples};
+use datasets::{Benchmark, Field, Format, ReadOptions, Sample};
 
 use crate::output;
 
@@ -47,21 +47,19 @@ impl DatasetFlags {
         options
     }
 
-    /// Opens a dataset, and prints its warnings.
-    pub(crate) fn open(&self, path: &Path) -> anyhow::Result<Samples> {
-        let samples = datasets::open(path, &self.options())?;
-        for warning in samples.warnings() {
-            output::note(format_args!("warning: {warning}"));
-        }
-        Ok(samples)
+    /// The files that a dataset's records come from.
+    pub(crate) fn files(&self, path: &Path) -> Vec<PathBuf> {
+        datasets::files(path, &self.options())
     }
 
-    /// Every sample that can be read. The others are named.
+    /// Every sample that can be read. The others are named, and the dataset's warnings printed.
     pub(crate) fn read_all(&self, path: &Path) -> anyhow::Result<Vec<Sample>> {
-        let samples: Vec<_> = self
-            .open(path)?
+        let mut opened = datasets::open(path, &self.options())?;
+        let samples: Vec<_> = opened
+            .by_ref()
             .filter_map(|sample| sample.map_err(|error| output::warn([error])).ok())
             .collect();
+        output::warn(opened.warnings());
         anyhow::ensure!(!samples.is_empty(), "{} has no sample that can be read", path.display());
         Ok(samples)
     }

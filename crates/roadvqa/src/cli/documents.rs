@@ -94,11 +94,7 @@ fn show(event: Event, bar: &mut Option<ProgressBar>) {
         Event::Indexing(progress) => {
             let bar =
                 bar.get_or_insert_with(|| output::progress_bar("", progress.total, "{percent}%"));
-            let message = format!("Indexing {}", progress.document);
-            if bar.is_hidden() && bar.message() != message {
-                output::note(&message);
-            }
-            bar.set_message(message);
+            output::announce(bar, format_args!("Indexing {}", progress.document));
             bar.set_position(progress.done);
         }
         Event::Indexed(report) => {
@@ -110,10 +106,6 @@ fn show(event: Event, bar: &mut Option<ProgressBar>) {
 }
 
 impl DocumentFlags {
-    pub(crate) fn are_given(&self) -> bool {
-        !self.docs.is_empty() || self.index.is_some()
-    }
-
     fn documents(&self) -> Documents {
         let mut documents = self.indexing.documents(&self.docs, self.index.as_ref());
         documents.reranker = self.reranker.as_str().into();
@@ -132,17 +124,9 @@ impl DocumentFlags {
         Ok(options)
     }
 
-    /// What decides the answers besides the assistant's name.
-    pub(crate) fn settings(&self) -> [(String, String); 6] {
-        [
-            ("min_similarity", self.min_similarity.to_string()),
-            ("reranker", self.reranker.clone()),
-            ("reader", self.reader.clone()),
-            ("sentences", self.sentences.map_or("all".into(), |limit| limit.to_string())),
-            ("figures", self.figures.to_string()),
-            ("support", self.support.to_string()),
-        ]
-        .map(|(name, value)| (name.to_owned(), value))
+    /// The files and folders that these flags name.
+    pub(crate) fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.docs.iter().chain(&self.index).chain(&self.config)
     }
 
     /// The assistant around the model that `load` gives. `builder` has what other flags say of it.
@@ -184,6 +168,6 @@ impl DocumentFlags {
 }
 
 pub(crate) fn extractor(model: &dyn Vlm) -> anyhow::Result<Extractor<'_>> {
-    let folder = vlm_core::cache_folder().ok_or(roadvqa::Error::NoCacheFolder)?;
-    Ok(Extractor::new(model, folder.join("extractions")))
+    let folder = safekeep::cache::section("extractions").ok_or(roadvqa::Error::NoCacheFolder)?;
+    Ok(Extractor::new(model, folder))
 }

@@ -1,14 +1,15 @@
 //! The `roadvqa` command: arguments, progress and printing around the library crates.
 
+mod answer;
 mod citations;
 mod commands;
 mod dataset;
 mod documents;
 mod model;
 mod output;
+mod token;
 mod video;
 
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -31,6 +32,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Ask(Box<commands::ask::Args>),
+    Chat(Box<commands::chat::Args>),
+    Serve(Box<commands::serve::Args>),
     Index(Box<commands::index::Args>),
     Search(Box<commands::search::Args>),
     Eval(Box<commands::eval::Args>),
@@ -53,7 +56,16 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse()) {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // The message quotes an argument, which may be any file's name.
+        Err(error) if error.use_stderr() => {
+            output::note(error.render().to_string().trim_end());
+            return ExitCode::from(2);
+        }
+        Err(help) => help.exit(),
+    };
+    match run(cli) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if output::is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
@@ -69,6 +81,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
     }
     match cli.command {
         Command::Ask(args) => args.run(),
+        Command::Chat(args) => args.run(),
+        Command::Serve(args) => args.run(),
         Command::Index(args) => args.run(),
         Command::Search(args) => args.run(),
         Command::Eval(args) => args.run(),
@@ -80,7 +94,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Generate(args) => args.run(),
         Command::Annotate(args) => args.run(),
         Command::Config => Ok(write!(
-            io::stdout(),
+            output::Stdout,
             "{}{}",
             roadvqa::Config::BUILT_IN,
             roadvqa::SceneConfig::BUILT_IN
@@ -89,7 +103,7 @@ fn run(cli: Cli) -> anyhow::Result<()> {
             // Written straight to a closed pipe, the generator would panic.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "roadvqa", &mut script);
-            Ok(io::stdout().write_all(&script)?)
+            Ok(write!(output::Stdout, "{}", String::from_utf8_lossy(&script))?)
         }
     }
 }

@@ -1,6 +1,5 @@
 //! The flags of every command that runs a model.
 
-use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -25,9 +24,8 @@ pub(crate) struct LocalFlags {
     /// What `train` wrote, or a LoRA adapter that PEFT saved
     #[arg(long, value_name = "DIR")]
     adapter: Option<PathBuf>,
-    /// Where the model runs; the GPUs need a build with their features
-    #[arg(long, value_enum, default_value_t, ignore_case = true)]
-    device: Device,
+    #[command(flatten)]
+    device: DeviceFlag,
     /// The number format; auto is int8 on most CPUs, and bf16 on a GPU
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     precision: Precision,
@@ -48,14 +46,8 @@ pub(crate) struct ModelFlags {
     /// Ask an OpenAI-compatible server instead, with any key in OPENAI_API_KEY
     #[arg(long, value_name = "URL", conflicts_with = "adapter")]
     endpoint: Option<String>,
-    /// How long the server may take over one request
-    #[arg(long, value_name = "SECONDS", default_value_t = ServerOptions::default().timeout.as_secs(), value_parser = clap::value_parser!(u64).range(1..))]
-    timeout: u64,
-    /// How often a request is repeated after a fault that may pass
-    #[arg(long, value_name = "N", default_value_t = ServerOptions::default().retries)]
-    retries: u32,
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help = format!("The most questions that are asked at once [default: {LOCAL_CONCURRENCY}, or {} of a server]", ServerOptions::default().concurrency))]
-    concurrency: Option<u16>,
+    #[command(flatten)]
+    connection: ConnectionFlags,
     /// The most tokens in an answer
     #[arg(long, value_name = "N", default_value_t = GenerateOptions::default().max_tokens as u32, value_parser = clap::value_parser!(u32).range(1..))]
     max_tokens: u32,
@@ -65,9 +57,54 @@ pub(crate) struct ModelFlags {
     /// Sample only from the likeliest tokens that hold this much probability
     #[arg(long, value_name = "P", default_value_t = GenerateOptions::default().top_p)]
     top_p: f32,
+    /// End the model's reply before this text; repeat for several
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    stop: Vec<String>,
+    /// Above 1, tokens that were already seen grow less likely [default: the model's own]
+    #[arg(long, value_name = "FACTOR")]
+    repetition_penalty: Option<f32>,
     /// The same seed gives the same result
     #[arg(long, value_name = "N", default_value_t = GenerateOptions::default().seed)]
     pub(crate) seed: u64,
+}
+
+// For the commands that answer a person. Those that measure a model have no detector by default.
+#[derive(clap::Args)]
+pub(crate) struct DetectorFlag {
+    /// The detector that finds road users and lights: default, none, or a hub name or folder
+    #[arg(id = "detector", long, value_name = "NAME|DIR", default_value = "default")]
+    pub(crate) name: String,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+struct DeviceFlag {
+    /// Where models run; the GPUs need a build with their features
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    device: Device,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+struct ConnectionFlags {
+    /// How long a server may take over one request
+    #[arg(long, value_name = "SECONDS", default_value_t = ServerOptions::default().timeout.as_secs(), value_parser = clap::value_parser!(u64).range(1..))]
+    timeout: u64,
+    /// How often a request is repeated after a fault that may pass
+    #[arg(long, value_name = "N", default_value_t = ServerOptions::default().retries)]
+    retries: u32,
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024), help = format!("The most questions that are asked at once [default: {LOCAL_CONCURRENCY}, or {} of a server]", ServerOptions::default().concurrency))]
+    concurrency: Option<u16>,
+}
+
+/// How any model is run or reached, which holds for a judge as for the model that it judges.
+#[derive(clap::Args, Clone)]
+pub(crate) struct RuntimeFlags {
+    #[command(flatten)]
+    device: DeviceFlag,
+    #[command(flatten)]
+    connection: ConnectionFlags,
+    /// The server that `OPENAI_API_KEY` is meant for, if the command names one for its main model.
+    #[arg(skip)]
+    main_endpoint: Option<String>,
 }
 
 #[derive(ValueEnum, Clone, Copy, Debug, Default)]
@@ -98,18 +135,41 @@ enum Detail {
     High,
 }
 
+impl DeviceFlag {
+    fn chosen(self) -> vlm_core::Device {
+        match self.device {
+            Device::Auto => vlm_core::Device::Auto,
+            Device::Cpu => vlm_core::Device::Cpu,
+            Device::Cuda => vlm_core::Device::Cuda,
+            Device::Wgpu => vlm_core::Device::Wgpu,
+        }
+    }
+}
+
+impl ConnectionFlags {
+    fn concurrency(self, is_served: bool) -> NonZero<usize> {
+        let default =
+            if is_served { ServerOptions::default().concurrency } else { LOCAL_CONCURRENCY };
+        self.concurrency.and_then(|given| NonZero::new(given.into())).unwrap_or(default)
+    }
+
+    fn server_options(self, api_key: Option<ApiKey>) -> ServerOptions {
+        let mut options = ServerOptions::default().on_warning(|warning| output::warn([warning]));
+        options.api_key = api_key;
+        options.timeout = Duration::from_secs(self.timeout);
+        options.retries = self.retries;
+        options.concurrency = self.concurrency(true);
+        options
+    }
+}
+
 impl LocalFlags {
     /// The model's name, and how it is loaded.
     pub(crate) fn resolve(&self) -> anyhow::Result<(String, LoadOptions)> {
         let mut options = load_options();
         options.adapter = self.adapter.as_ref().map(Adapter::open).transpose()?;
         options.feature_cache = self.feature_cache.clone();
-        options.device = match self.device {
-            Device::Auto => vlm_core::Device::Auto,
-            Device::Cpu => vlm_core::Device::Cpu,
-            Device::Cuda => vlm_core::Device::Cuda,
-            Device::Wgpu => vlm_core::Device::Wgpu,
-        };
+        options.device = self.device.chosen();
         options.precision = match self.precision {
             Precision::Auto => vlm_core::Precision::Auto,
             Precision::F32 => vlm_core::Precision::F32,
@@ -139,7 +199,7 @@ pub(crate) struct JudgeFlags {
     /// The model that judges answers
     #[arg(long, value_name = "NAME|DIR")]
     judge: Option<String>,
-    /// The OpenAI-compatible server that runs the judge
+    /// The OpenAI-compatible server that runs the judge, with any key in ROADVQA_JUDGE_API_KEY
     #[arg(long, value_name = "URL")]
     judge_endpoint: Option<String>,
 }
@@ -149,37 +209,49 @@ impl JudgeFlags {
         self.judge.is_some() || self.judge_endpoint.is_some()
     }
 
-    pub(crate) fn load(&self) -> anyhow::Result<Option<Box<dyn Vlm>>> {
+    pub(crate) fn load(&self, runtime: &RuntimeFlags) -> anyhow::Result<Option<Box<dyn Vlm>>> {
         Ok(match (&self.judge_endpoint, self.judge.as_deref()) {
-            (Some(url), name) => Some(connect(url, name, ServerOptions::default())?),
-            (None, Some(name)) => Some(Box::new(LocalVlm::load(name, &load_options())?)),
+            (Some(url), name) => {
+                let shares_key = runtime
+                    .main_endpoint
+                    .as_ref()
+                    .is_none_or(|main| Server::share_origin(main, url));
+                let key = ApiKey::from_variable("ROADVQA_JUDGE_API_KEY")
+                    .or(ApiKey::from_env().filter(|_| shares_key));
+                Some(connect(url, name, runtime.connection.server_options(key))?)
+            }
+            (None, Some(name)) => {
+                let mut options = load_options();
+                options.device = runtime.device.chosen();
+                Some(Box::new(LocalVlm::load(name, &options)?))
+            }
             (None, None) => None,
         })
+    }
+
+    pub(crate) fn concurrency(&self, runtime: &RuntimeFlags) -> NonZero<usize> {
+        runtime.connection.concurrency(self.judge_endpoint.is_some())
     }
 }
 
 impl ModelFlags {
     pub(crate) fn load(&self) -> anyhow::Result<Box<dyn Vlm>> {
-        Ok(self.load_with_settings()?.0)
+        let Some(endpoint) = &self.endpoint else { return Ok(Box::new(self.local.load()?)) };
+        let mut options = self.connection.server_options(ApiKey::from_env());
+        options.max_image_edge = match self.local.detail {
+            Detail::Low => 512,
+            Detail::Medium => 1024,
+            Detail::Auto | Detail::High => 2048,
+        };
+        connect(endpoint, self.local.model.as_deref(), options)
     }
 
-    /// The model, and what decides its answers besides its name and the decoding.
-    pub(crate) fn load_with_settings(
-        &self,
-    ) -> anyhow::Result<(Box<dyn Vlm>, BTreeMap<String, String>)> {
-        let (model, precision): (Box<dyn Vlm>, _) = match &self.endpoint {
-            Some(endpoint) => (
-                connect(endpoint, self.local.model.as_deref(), self.server_options())?,
-                "server".into(),
-            ),
-            None => {
-                let model = self.local.load()?;
-                let precision = format!("{:?}", model.precision());
-                (Box::new(model), precision)
-            }
-        };
-        let settings = [("precision", precision), ("detail", format!("{:?}", self.local.detail))];
-        Ok((model, settings.map(|(name, value)| (name.into(), value.to_lowercase())).into()))
+    pub(crate) fn runtime(&self) -> RuntimeFlags {
+        RuntimeFlags {
+            device: self.local.device,
+            connection: self.connection,
+            main_endpoint: self.endpoint.clone(),
+        }
     }
 
     /// An assistant's start, with a detector that is loaded at the model's precision.
@@ -194,25 +266,7 @@ impl ModelFlags {
     }
 
     pub(crate) fn concurrency(&self) -> NonZero<usize> {
-        let default = if self.endpoint.is_some() {
-            ServerOptions::default().concurrency
-        } else {
-            LOCAL_CONCURRENCY
-        };
-        self.concurrency.and_then(|given| NonZero::new(given.into())).unwrap_or(default)
-    }
-
-    fn server_options(&self) -> ServerOptions {
-        let mut options = ServerOptions::default();
-        options.timeout = Duration::from_secs(self.timeout);
-        options.retries = self.retries;
-        options.concurrency = self.concurrency();
-        options.max_image_edge = match self.local.detail {
-            Detail::Low => 512,
-            Detail::Medium => 1024,
-            Detail::Auto | Detail::High => 2048,
-        };
-        options
+        self.connection.concurrency(self.endpoint.is_some())
     }
 
     pub(crate) fn generate_options(&self) -> GenerateOptions {
@@ -220,17 +274,18 @@ impl ModelFlags {
         options.temperature = self.temperature;
         options.top_p = self.top_p;
         options.seed = self.seed;
+        options.stop.clone_from(&self.stop);
+        options.repetition_penalty = self.repetition_penalty;
         options
     }
 }
 
-/// The named model of a server or else its only one, with any key from the environment.
+/// The named model of a server or else its only one.
 fn connect(
     endpoint: &str,
     name: Option<&str>,
-    mut options: ServerOptions,
+    options: ServerOptions,
 ) -> anyhow::Result<Box<dyn Vlm>> {
-    options.api_key = ApiKey::from_env();
     let server = Server::new(endpoint, options)?;
     let name = name.map_or_else(|| server.only_model(), |name| Ok(name.to_owned()))?;
     Ok(Box::new(server.vlm(name)))

@@ -2,8 +2,10 @@
 //!
 //! Commands write results with `writeln!` and `?`, never `println!`, so that a closed pipe is an
 //! error that `main` can end on quietly.
+//!
+//! Everything reaches the terminal through here, so that no file name, document or answer can drive it with escape codes.
 
-use std::fmt::Display;
+use std::fmt::{self, Display};
 use std::io::{self, Write};
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -12,15 +14,51 @@ use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 use serde::Serialize;
 use vlm_core::Download;
 
-/// Prints a value as one line of JSON.
+/// Standard output, less control characters.
+pub(crate) struct Stdout;
+
+impl Stdout {
+    /// What `write!` and `writeln!` call.
+    pub(crate) fn write_fmt(&self, text: fmt::Arguments) -> io::Result<()> {
+        let mut stdout = io::stdout().lock();
+        stdout.write_all(printable(text).as_bytes())?;
+        stdout.flush()
+    }
+}
+
+fn printable(text: impl Display) -> String {
+    text.to_string().replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
+}
+
+/// Prints a value as one line of JSON. serde escapes only the first block of control characters, so this does the rest.
 pub(crate) fn json_line(value: &impl Serialize) -> anyhow::Result<()> {
-    let line = serde_json::to_string(value)?;
-    Ok(writeln!(io::stdout(), "{line}")?)
+    let mut line = String::new();
+    for character in serde_json::to_string(value)?.chars() {
+        match character.is_control() {
+            true => line += &format!("\\u{:04x}", u32::from(character)),
+            false => line.push(character),
+        }
+    }
+    Ok(writeln!(Stdout, "{line}")?)
 }
 
 /// Prints a line to standard error, if anyone is listening.
 pub(crate) fn note(message: impl Display) {
-    let _ = writeln!(io::stderr(), "{message}");
+    let _ = writeln!(io::stderr(), "{}", printable(message));
+}
+
+/// Shows that a line is awaited.
+pub(crate) fn prompt(mark: &str) {
+    let _ = write!(io::stderr(), "{mark}");
+}
+
+/// Sets a bar's message, or prints it where there is no terminal, unless it is the bar's already.
+pub(crate) fn announce(bar: &ProgressBar, message: impl Display) {
+    let message = printable(message);
+    if bar.is_hidden() && bar.message() != message {
+        note(&message);
+    }
+    bar.set_message(message);
 }
 
 pub(crate) fn warn(warnings: impl IntoIterator<Item: Display>) {
@@ -37,7 +75,7 @@ pub(crate) fn progress_bar(message: impl Into<String>, total: u64, counts: &str)
         ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {counts}, {{eta}} left"));
     ProgressBar::new(total)
         .with_style(style.expect("the template is valid"))
-        .with_message(message.into())
+        .with_message(printable(message.into()))
 }
 
 /// A bar for each step of some long work, or now and then a line where there is no terminal, as in a job's log.

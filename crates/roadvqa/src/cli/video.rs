@@ -30,6 +30,10 @@ impl VideoFlags {
         self.video.as_deref().map(|path| self.clip(path)).transpose()
     }
 
+    pub(crate) fn path(&self) -> Option<&PathBuf> {
+        self.video.as_ref()
+    }
+
     fn clip(&self, path: &Path) -> Result<Video, VideoError> {
         let video = Video::open(path)?;
         let rate = self.fps.unwrap_or(video.rate());

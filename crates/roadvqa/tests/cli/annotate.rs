@@ -10,16 +10,17 @@ use crate::browser::Browser;
 use crate::mock::{Mock, completion};
 use crate::*;
 
-const ROAD: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/assets/road.png");
+pub(crate) const ROAD: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/assets/road.png");
 const MARKUP: &str = r#"<img src=x onerror="document.title='run'"></textarea>"#;
 
-struct Served {
+pub(crate) struct Served {
     process: Mutex<Child>,
-    url: String,
+    pub(crate) url: String,
 }
 
 impl Served {
-    fn start(command: &mut Command) -> Self {
+    pub(crate) fn start(command: &mut Command) -> Self {
         let mut process =
             command.arg("--listen=127.0.0.1:0").stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
@@ -27,7 +28,7 @@ impl Served {
     }
 
     /// The status and any JSON of the reply, or nothing if none came.
-    fn call(
+    pub(crate) fn call(
         &self,
         path: &str,
         headers: &[(&str, &str)],
@@ -54,6 +55,23 @@ impl Served {
             reply.status().as_u16(),
             serde_json::from_slice(&reply.body_mut().read_to_vec().ok()?).unwrap_or_default(),
         ))
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn resident_megabytes(&self) -> f64 {
+        let status =
+            fs::read_to_string(format!("/proc/{}/status", self.process.lock().unwrap().id()))
+                .unwrap();
+        status
+            .split("VmRSS:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<f64>()
+            .unwrap()
+            / 1000.0
     }
 
     fn kill(&self) {
@@ -118,26 +136,23 @@ fn an_item_is_picked_revised_rejected_revised_admitted_and_trained_on() {
     page.press("z");
     page.wait_for("document.images[0].width > 2 * document.querySelector('#media').clientWidth");
     page.press("1");
-    page.wait_for_text("Nothing waits");
+    page.wait_for_text("so here is one to revise");
 
     let submit_and_vote = |page: &mut Browser, key: &str, comment: &str| {
         page.press("Ctrl Enter");
-        page.wait_for_text("Nothing waits");
-        page.press("c");
+        page.wait_for_text("Is this right?");
         for name in ["second", "third"] {
             become_person(page, name);
             page.screenshot("annotate-vote");
             page.fill("#comment", comment);
             page.press(key);
-            page.wait_for_text("Nothing waits");
+            page.wait_for("!document.body.innerText.includes('Is this right?')");
         }
     };
-    page.press("b");
     page.wait_for("document.querySelector('#question').value == 'May a driver overtake here?'");
     page.fill("#answers", MARKUP);
     submit_and_vote(&mut page, "n", &format!("The centre line is solid. {MARKUP}"));
 
-    page.press("b");
     page.wait_for_text(&format!("second: The centre line is solid. {MARKUP}"));
     assert_eq!(
         page.evaluate(
@@ -145,10 +160,13 @@ fn an_item_is_picked_revised_rejected_revised_admitted_and_trained_on() {
         ),
         json!(["roadvqa review", 1, MARKUP])
     );
-    page.fill("#options", "Yes\nNo");
+    for option in ["Yes", "No"] {
+        page.click("#add", 1);
+        page.fill("#options > :last-child textarea", option);
+    }
     page.press("Ctrl Enter");
-    page.wait_for_text("Not done: an answer is not the letter of an option");
-    page.fill("#answers", "b");
+    page.wait_for_text("Not done: there is no answer");
+    page.click("#options > :last-child input", 1);
     page.screenshot("annotate-revise");
     submit_and_vote(&mut page, "y", "");
     page.wait_for_text("1 of 1 admitted");
@@ -185,34 +203,13 @@ fn an_item_is_picked_revised_rejected_revised_admitted_and_trained_on() {
     assert!(scores["overall"]["accuracy"].is_number(), "{scores}");
 }
 
-fn with_dataset(folder: &Path, samples: impl IntoIterator<Item = Value>) -> Command {
+pub(crate) fn with_dataset(folder: &Path, samples: impl IntoIterator<Item = Value>) -> Command {
     fs::write(
         folder.join("in.jsonl"),
         samples.into_iter().map(|sample| format!("{sample}\n")).collect::<String>(),
     )
     .unwrap();
     roadvqa(folder, &["annotate", "--dataset=in.jsonl"])
-}
-
-#[test]
-fn a_clip_plays() {
-    let folder = tempfile::tempdir().unwrap();
-    stdout(
-        Command::new("ffmpeg")
-            .args(["-v", "error", "-f", "lavfi", "-i", "testsrc=d=2:s=64x48"])
-            .arg(folder.path().join("clip.webm")),
-    );
-    let served = Served::start(&mut with_dataset(
-        folder.path(),
-        [json!({"question": "Moving?", "answers": ["Yes"], "video": "clip.webm"})],
-    ));
-    let mut page = Browser::open(&folder.path().join("profile"), &served.url);
-    page.wait_for_text("Type your name");
-    page.fill("#person", "first");
-    page.press("b");
-    page.wait_for("document.querySelector('video')?.readyState > 0");
-    page.press("p");
-    page.wait_for("document.querySelector('video').currentTime > 0.1");
 }
 
 #[test]

@@ -63,7 +63,10 @@ impl Browser {
     #[track_caller]
     pub(crate) fn wait_for(&mut self, script: &str) {
         let started = Instant::now();
-        while self.evaluate(&format!("document.body.ariaBusy == 'false' && ({script})")) != true {
+        while self.evaluate(&format!(
+            "document.readyState == 'complete' && document.body.ariaBusy != 'true' && ({script})"
+        )) != true
+        {
             assert!(
                 started.elapsed() < Duration::from_secs(60),
                 "{script} is not so in: {}",
@@ -80,19 +83,62 @@ impl Browser {
 
     /// Replaces a field's text, and leaves it with Escape.
     pub(crate) fn fill(&mut self, field: &str, text: &str) {
+        self.type_into(field, text);
+        self.press("Escape");
+    }
+
+    pub(crate) fn type_into(&mut self, field: &str, text: &str) {
         self.evaluate(&format!(
             "document.querySelector('{field}').focus(); document.activeElement.select()"
         ));
         self.call("Input.insertText", json!({"text": text}));
-        self.press("Escape");
     }
 
     pub(crate) fn press(&mut self, key: &str) {
-        let (modifiers, key) = key.strip_prefix("Ctrl ").map_or((0, key), |key| (2, key));
+        let (modifiers, key) = match key.split_once(' ') {
+            Some(("Ctrl", key)) => (2, key),
+            Some(("Shift", key)) => (8, key),
+            _ => (0, key),
+        };
         self.call(
             "Input.dispatchKeyEvent",
             json!({"type": "rawKeyDown", "key": key, "modifiers": modifiers}),
         );
+    }
+
+    /// Clicks the middle of an element with the mouse. The second click of a pair has the `count` 2.
+    pub(crate) fn click(&mut self, selector: &str, count: u8) {
+        let place = self.evaluate(&format!(
+            "{{ const it = document.querySelector('{selector}'); it.scrollIntoView({{block: 'center'}});
+            const box = it.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}"
+        ));
+        for kind in ["mousePressed", "mouseReleased"] {
+            let event = json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": count});
+            self.call("Input.dispatchMouseEvent", event);
+        }
+    }
+
+    pub(crate) fn reload(&mut self) {
+        self.evaluate("window.isOld = true; location.reload()");
+        self.wait_for("!window.isOld");
+    }
+
+    /// Narrows the window to a phone's, and checks that the page fits it.
+    #[track_caller]
+    pub(crate) fn use_phone(&mut self) {
+        let screen = json!({"width": 390, "height": 700, "deviceScaleFactor": 1, "mobile": true});
+        self.call("Emulation.setDeviceMetricsOverride", screen);
+        self.call("Emulation.setTouchEmulationEnabled", json!({"enabled": true}));
+        self.reload();
+        assert_eq!(self.evaluate("document.documentElement.scrollWidth"), 390);
+    }
+
+    /// Whether an element lies wholly within the window.
+    pub(crate) fn is_in_sight(&mut self, selector: &str) -> bool {
+        self.evaluate(&format!(
+            "{{ const box = document.querySelector('{selector}').getBoundingClientRect();
+            box.height > 0 && box.top >= 0 && box.left >= 0 && box.bottom <= innerHeight && box.right <= innerWidth }}"
+        )) == true
     }
 
     /// Saves a picture of the page under `target/tmp`, to look at.

@@ -5,6 +5,7 @@ use std::time::Instant;
 use tempfile::TempDir;
 
 use crate::documents::{TINY_EMBEDDER, folder_with_rules};
+use crate::pdf::{Page, pdf};
 use crate::*;
 
 fn index(folder: &TempDir, arguments: &[&str]) -> Command {
@@ -155,4 +156,41 @@ fn real_manuals_index_and_their_citations_name_the_page() {
             "{found}"
         );
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_scan_is_kept_without_poppler_and_read_again_in_another_language() {
+    let folder = tempfile::tempdir().unwrap();
+    let at = |name: &str| folder.path().join(name);
+    let print = |text: &str| {
+        fs::write(at("rules/a.pdf"), pdf(&[Page::default().text(60.0, 200.0, text)], "")).unwrap()
+    };
+    fs::create_dir(at("rules")).unwrap();
+    print("Cyclists must carry a white lamp at the front.");
+    stdout(
+        Command::new("pdftoppm")
+            .args(["-r", "150", "-tiff", "-singlefile"])
+            .args([at("rules/a.pdf"), at("rules/scan")]),
+    );
+    assert_eq!(stdout(&mut add_rules(&folder)), "2 added, 0 updated, 0 unchanged, 0 removed\n");
+
+    print("Cyclists must carry a red lamp at the back.");
+    assert_fails(
+        add_rules(&folder).env("PATH", ""),
+        &["a.pdf", "install Poppler", "keeps its earlier text"],
+    );
+    assert_eq!(stdout(&mut add_rules(&folder)), "0 added, 1 updated, 1 unchanged, 0 removed\n");
+
+    // A user's own folder of languages has nothing else in it.
+    let listed = stdout(Command::new("tesseract").arg("--list-langs"));
+    fs::create_dir(at("languages")).unwrap();
+    fs::copy(
+        Path::new(listed.split('"').nth(1).unwrap()).join("eng.traineddata"),
+        at("languages/own.traineddata"),
+    )
+    .unwrap();
+    let mut again = add_rules(&folder);
+    again.arg("--ocr-language=own").env("TESSDATA_PREFIX", at("languages"));
+    assert_eq!(stdout(&mut again), "0 added, 1 updated, 1 unchanged, 0 removed\n");
 }

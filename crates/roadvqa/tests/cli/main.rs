@@ -4,6 +4,7 @@ mod annotate;
 mod answers;
 mod ask;
 mod browser;
+mod chat;
 mod data;
 mod documents;
 mod endpoint;
@@ -16,9 +17,16 @@ mod interrupts;
 mod limits;
 #[path = "../../../vlm-openai/tests/server/mock.rs"]
 mod mock;
+mod pages;
+#[allow(dead_code)]
+#[path = "../../../kg-rag/tests/rag/pdf.rs"]
+mod pdf;
+#[cfg(unix)]
+mod safety;
 mod scenes;
 mod score;
 mod search;
+mod serve;
 mod train;
 
 use std::path::{Path, PathBuf};

@@ -4,6 +4,7 @@ use std::path::Path;
 use serde_json::json;
 use tempfile::TempDir;
 
+use crate::mock::{Mock, json_response};
 use crate::{TINY_VLM, assert_fails, json, roadvqa, stdout};
 
 const TINY_BERT: &str =
@@ -53,8 +54,8 @@ fn without_tables_the_output_says_which_stages_ran_and_warns() {
 fn a_failed_download_costs_only_its_stages() {
     let folder = folder(&[("a.jsonl", ANSWERS)]);
     let mut command = roadvqa(folder.path(), &["score", "a.jsonl", "--metrics=meteor", "--json"]);
-    // With nothing on the path, there is no pip to download with.
-    command.env_clear().env("PATH", folder.path()).env("XDG_CACHE_HOME", folder.path());
+    let index = Mock::new(|_| json_response(404, json!({})));
+    command.env_clear().env("PIP_INDEX_URL", &index.url).env("ROADVQA_CACHE", folder.path());
     let report = json(&mut command);
     assert_eq!(report["methods"]["meteor"], "stages: exact, stem");
     assert!(report["warnings"][0].as_str().unwrap().contains("cannot download Meteor's tables"));
@@ -81,10 +82,17 @@ fn a_baseline_is_paired_by_id() {
     let arguments =
         ["score", "a.jsonl", "--metrics=exact_match", "--intervals", "--json", "--baseline"];
     let report = json(roadvqa(folder.path(), &arguments).arg("b.jsonl"));
-    assert_eq!(report["intervals"]["exact_match"], json!({"low": 0.0, "high": 1.0}));
-    assert_eq!(
-        report["comparison"]["exact_match"],
-        json!({"difference": 0.0, "interval": {"low": 0.0, "high": 0.0}, "p_value": 1.0})
+    // Clopper and Pearson's, for one of two.
+    for (end, expected) in [("low", 1.0 - 0.975f64.sqrt()), ("high", 0.975f64.sqrt())] {
+        assert!(
+            (report["intervals"]["exact_match"][end].as_f64().unwrap() - expected).abs() < 1e-9
+        );
+    }
+    let compared = &report["comparison"]["exact_match"];
+    assert_eq!((&compared["difference"], &compared["p_value"]), (&json!(0.0), &json!(1.0)));
+    // The exact bound for the share of changes, with none seen in two.
+    assert!(
+        (compared["interval"]["high"].as_f64().unwrap() - (1.0 - 0.025f64.sqrt())).abs() < 1e-6
     );
     assert_fails(roadvqa(folder.path(), &arguments).arg("c.jsonl"), &["c.jsonl", "item 2"]);
 }

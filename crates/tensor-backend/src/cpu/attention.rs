@@ -156,8 +156,8 @@ struct Scratch {
 impl Memory {
     fn new(width: usize, capacity: usize, format: Format) -> Self {
         Self {
-            keys: Packed::zeroed(width, capacity, format),
-            values: Packed::zeroed(capacity, width, format),
+            keys: Packed::reserved(width, capacity, format),
+            values: Packed::reserved(capacity, width, format),
             length: 0,
         }
     }

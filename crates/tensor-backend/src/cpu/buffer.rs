@@ -41,6 +41,18 @@ impl Buffer {
         mapped.map_or_else(|| Self::on_heap(lines), Self)
     }
 
+    /// For room that may never be filled, and that must go back to the system by itself. A shared mapping stays
+    /// for as long as any part of it does.
+    pub(super) fn reserved(lines: usize) -> Self {
+        let bytes = lines * size_of::<Line>();
+        match (bytes >= SMALLEST_MAPPED).then(|| MmapMut::map_anon(bytes)) {
+            Some(Ok(mapping)) => {
+                Self(Storage::Mapped { mapping: Arc::new(mapping.into()), offset: 0, lines })
+            }
+            _ => Self::on_heap(lines),
+        }
+    }
+
     /// For a short life: the heap uses memory again, and a mapping does not.
     pub(super) fn on_heap(lines: usize) -> Self {
         Self(Storage::Heap(vec![Line([0; PANEL]); lines]))

@@ -129,7 +129,8 @@ impl Kernels for Cpu {
                     Bits::Four => "weighed.int4",
                 })
             });
-        if let Some(Ok(cached)) = file.as_ref().map(|file| Quantised::read(file, layer.shape, bits))
+        if let Some(cached) =
+            file.as_ref().and_then(|file| Quantised::read(file, layer.shape, bits))
         {
             return Ok(Linear::new(Weight::Integer(cached), bias));
         }

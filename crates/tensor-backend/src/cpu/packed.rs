@@ -67,6 +67,12 @@ impl Packed {
         }
     }
 
+    /// Zeros, in [memory of their own](Buffer::reserved).
+    pub(super) fn reserved(depth: usize, columns: usize, format: Format) -> Self {
+        let lines = Buffer::reserved(format.steps(depth) * columns.div_ceil(PANEL));
+        Self { lines, format, depth, columns }
+    }
+
     /// Packs the transpose of a row-major matrix whose rows are words already.
     pub(super) fn from_words(words: &[u32], depth: usize, columns: usize, format: Format) -> Self {
         let mut packed = Self::zeroed(depth, columns, format);

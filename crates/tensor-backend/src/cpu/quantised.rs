@@ -7,8 +7,6 @@
 //! As in [`Packed`](super::Packed), columns come in panels. In a panel, each group is a line of
 //! scales and offsets, and then its lines of codes.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
 use std::path::Path;
 
 use burn::tensor::{DType, TensorData};
@@ -16,6 +14,7 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use ndarray::ArrayView2;
 use rayon::prelude::*;
+use safekeep::cache;
 
 use super::buffer::{Buffer, Line};
 use super::isa::Isa;
@@ -103,32 +102,14 @@ impl Quantised {
         &self.lines[index * self.panel_lines()..][..self.panel_lines()]
     }
 
-    /// Reads what [`write`](Self::write) wrote, and refuses a file that has changed since.
-    pub(super) fn read(path: &Path, shape: [usize; 2], bits: Bits) -> io::Result<Self> {
-        let (mut file, mut checksum) = (File::open(path)?, [0; 8]);
+    /// Reads what [`write`](Self::write) wrote, unless the file has changed since.
+    pub(super) fn read(path: &Path, shape: [usize; 2], bits: Bits) -> Option<Self> {
         let mut matrix = Self::zeroed(shape, bits);
-        file.read_exact(&mut checksum)?;
-        file.read_exact(bytemuck::cast_slice_mut(&mut matrix.lines))?;
-        if checksum == matrix.checksum() {
-            Ok(matrix)
-        } else {
-            Err(io::ErrorKind::InvalidData.into())
-        }
+        cache::read_into(path, bytemuck::cast_slice_mut(&mut matrix.lines)).then_some(matrix)
     }
 
-    pub(super) fn write(&self, path: &Path) -> io::Result<()> {
-        let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-        std::fs::create_dir_all(folder)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&self.checksum())?;
-        file.write_all(bytemuck::cast_slice(&self.lines))?;
-        file.persist(path)?;
-        Ok(())
-    }
-
-    fn checksum(&self) -> [u8; 8] {
-        let words: &[u64] = bytemuck::cast_slice(&self.lines);
-        words.iter().fold(words.len() as u64, |sum, &word| sum.wrapping_add(word)).to_le_bytes()
+    pub(super) fn write(&self, path: &Path) -> Result<(), safekeep::Error> {
+        cache::write(path, bytemuck::cast_slice(&self.lines))
     }
 }
 

@@ -94,7 +94,7 @@ pub fn find_cuda() -> Result<String, NoGpu> {
         return Err(refuse("no NVIDIA driver is installed".into()));
     }
     let probe = || {
-        cudarc::nvrtc::compile_ptx("").map_err(|error| refuse(error.to_string()))?;
+        check_toolkit(cubecl::cuda::install::cuda_path()).map_err(refuse)?;
         let name = cudarc::driver::CudaContext::new(0).and_then(|context| context.name());
         name.map_err(|error| refuse(error.to_string()))
     };
@@ -102,6 +102,22 @@ pub fn find_cuda() -> Result<String, NoGpu> {
     std::panic::catch_unwind(probe).unwrap_or_else(|_| {
         Err(refuse("libcuda or the CUDA toolkit's libnvrtc could not be loaded".into()))
     })
+}
+
+/// Looks for the headers that cubecl's kernels include, where it does, and then for the compiler. PyTorch's packages
+/// bring the compiler alone.
+#[cfg(feature = "cuda")]
+#[doc(hidden)]
+pub fn check_toolkit(toolkit: Option<PathBuf>) -> Result<(), String> {
+    const HEADERS: [&str; 4] = ["cuda_runtime.h", "cuda_fp16.h", "cuda_bf16.h", "mma.h"];
+    const REMEDY: &str = "install the CUDA toolkit, or name its folder in CUDA_PATH";
+
+    let include =
+        toolkit.ok_or(format!("the toolkit's headers were not found; {REMEDY}"))?.join("include");
+    if let Some(header) = HEADERS.iter().find(|header| !include.join(header).is_file()) {
+        return Err(format!("{} has no {header}; {REMEDY}", include.display()));
+    }
+    cudarc::nvrtc::compile_ptx("").map(drop).map_err(|error| error.to_string())
 }
 
 /// The name of the adapter that burn's default wgpu device stands for. It may be a software one, such as `llvmpipe`.

@@ -24,8 +24,8 @@ pub struct Gpu<R: CubeRuntime> {
 }
 
 impl<R: CubeRuntime> Gpu<R> {
-    /// Any precision but f32 means the device's half precision.
-    pub(super) fn new(device: R::Device, precision: Precision) -> Self {
+    /// Kernels on a device that you have set up yourself. Any precision but f32 means its half precision.
+    pub fn new(device: R::Device, precision: Precision) -> Self {
         let is_usable = |&dtype: &DType| {
             precision != Precision::F32 && Cube::<R>::supports_dtype(&device, dtype)
         };

@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use super::Cause;
+use super::timeline::{Packet, Timeline};
 use crate::Image;
 
 /// Playlists are left out, since they would have FFmpeg open other files. Sound is let in only to
@@ -16,16 +17,21 @@ const FORMATS: &str = "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,h264,hevc,m4
 const SEEKABLE: [&str; 2] = ["mov", "matroska"];
 /// Seeking costs a new process and the frames since a key frame, so a smaller gap is decoded through.
 const SEEK_GAP: usize = 150;
+/// The transfer functions of high dynamic range: HLG and PQ.
+const HDR: [&str; 2] = ["arib-std-b67", "smpte2084"];
+/// To sRGB's range, with white at BT.2408's 203 nits. Only the brightest tenth is compressed.
+const TONE_MAP: &str = ",zscale=t=linear:npl=203,format=gbrpf32le,zscale=p=bt709,\
+    tonemap=mobius:param=0.9:desat=0,zscale=t=bt709:r=pc,format=gbrp";
 
 pub(super) struct Stream {
     /// With the protocol before it, so that no name is taken for a flag or a URL.
     input: OsString,
-    pub frames: usize,
-    /// As shown, after any rotation.
+    /// As shown: with square pixels, and after any rotation.
     pub size: (u32, u32),
-    pub rate: f64,
-    /// When each frame is shown, in seconds from the file's start. Empty if that is not reliable.
-    times: Vec<f64>,
+    pub timeline: Timeline,
+    /// The timestamp that seeking counts from, if the file can be sought in.
+    seek_origin: Option<f64>,
+    is_hdr: bool,
 }
 
 impl Stream {
@@ -36,8 +42,8 @@ impl Stream {
         }
         let mut input = OsString::from("file:");
         input.push(std::path::absolute(path)?);
-        let entries = "packet=pts_time,flags:stream=width,height,avg_frame_rate,r_frame_rate,nb_frames\
-            :stream_side_data=rotation:format=format_name,start_time";
+        let entries = "packet=pts_time,flags:stream=width,height,avg_frame_rate,r_frame_rate,nb_frames,\
+            sample_aspect_ratio,color_transfer:stream_side_data=rotation:format=format_name,start_time";
         let output = command("ffprobe")
             .args([
                 "-select_streams",
@@ -73,6 +79,8 @@ impl Stream {
         else {
             return Err(Cause::Refused("it has no pictures, and perhaps only sound".into()));
         };
+        let pixel_width = values("sample_aspect_ratio").find_map(fraction).unwrap_or(1.0);
+        let width = (width * pixel_width).round().max(1.0);
         if width * height > Image::MAX_PIXELS as f64 {
             return Err(Cause::Refused(format!(
                 "its frames of {width}×{height} pixels are too large"
@@ -84,68 +92,69 @@ impl Stream {
             return Err(Cause::CutOff(packets, declared));
         }
 
-        let shown =
-            values("pts_time").zip(values("flags")).filter(|(_, flags)| !flags.contains('D'));
-        let start = number("start_time").unwrap_or(0.0);
-        let times: Vec<Option<f64>> =
-            shown.map(|(time, _)| Some(time.parse::<f64>().ok()? - start)).collect();
-        let frames = times.len();
-        let is_seekable =
-            values("format_name").any(|names| SEEKABLE.iter().any(|name| names.starts_with(name)));
-        let mut times = times
-            .into_iter()
-            .collect::<Option<Vec<f64>>>()
-            .filter(|_| is_seekable)
-            .unwrap_or_default();
-        times.sort_by(f64::total_cmp);
+        let packets = values("pts_time").zip(values("flags")).map(|(time, flags)| Packet {
+            time: time.parse().ok(),
+            is_key: flags.contains('K'),
+            is_hidden: flags.contains('D'),
+        });
+        let rate = values("avg_frame_rate").chain(values("r_frame_rate")).find_map(fraction);
+        let timeline = rate
+            .and_then(|rate| Timeline::new(&packets.collect::<Vec<_>>(), rate))
+            .ok_or_else(|| Cause::Damaged("it has no frame rate".into()))?;
 
+        let is_seekable = !timeline.times.is_empty()
+            && values("format_name")
+                .any(|names| SEEKABLE.iter().any(|name| names.starts_with(name)));
         let is_turned =
             number("rotation").is_some_and(|degrees| (degrees.abs() % 180.0 - 90.0).abs() < 1.0);
         let size =
             if is_turned { (height as u32, width as u32) } else { (width as u32, height as u32) };
-        let rate = values("avg_frame_rate").chain(values("r_frame_rate")).find_map(fraction);
-        match rate.filter(|_| frames > 0) {
-            Some(rate) => Ok(Self { input, frames, size, rate, times }),
-            None => Err(Cause::Damaged("it has no frame rate".into())),
-        }
+        Ok(Self {
+            input,
+            size,
+            timeline,
+            seek_origin: is_seekable.then(|| number("start_time").unwrap_or(0.0)),
+            is_hdr: values("color_transfer").any(|name| HDR.contains(&name)),
+        })
     }
 
-    /// The first frame that is shown `seconds` or more after `origin` is, if frames have times.
-    pub(super) fn frame_after(&self, origin: usize, seconds: f64) -> Option<usize> {
-        let wanted = self.times.get(origin)? + seconds.max(0.0) - 1e-4;
-        Some(self.times.partition_point(|&time| time < wanted))
-    }
-
+    /// The picture at each of these rising ticks.
     pub(super) fn decode(
         &self,
-        indices: Vec<usize>,
-    ) -> impl Iterator<Item = Result<Image, Cause>> + Send {
-        let runs = indices.chunk_by(|a, b| self.times.is_empty() || b - a < SEEK_GAP);
+        ticks: &[usize],
+    ) -> impl Iterator<Item = Result<Image, Cause>> + Send + use<'_> {
+        let frames: Vec<usize> = ticks.iter().map(|&tick| self.timeline.frame_at(tick)).collect();
+        let runs = frames.chunk_by(|a, b| self.seek_origin.is_none() || b - a < SEEK_GAP);
         let runs: Vec<Vec<usize>> = runs.map(<[usize]>::to_vec).collect();
         runs.into_iter().flat_map(move |run| {
             let mut decoder = None;
+            let mut last: Option<(usize, Image)> = None;
             (0..run.len()).map(move |position| {
-                if decoder.is_none() {
-                    decoder = Some(self.start(&run)?);
+                let frame = run[position];
+                if let Some((_, image)) = last.as_ref().filter(|(held, _)| *held == frame) {
+                    return Ok(image.clone());
                 }
-                self.read_frame(decoder.as_mut(), run[position])
+                if decoder.is_none() {
+                    decoder = Some(self.start(run.clone())?);
+                }
+                Ok(last.insert((frame, self.read_frame(decoder.as_mut(), frame)?)).1.clone())
             })
         })
     }
 
-    fn start(&self, run: &[usize]) -> Result<Decoder, Cause> {
-        let first = if self.times.is_empty() || run[0] < SEEK_GAP { 0 } else { run[0] };
+    fn start(&self, mut run: Vec<usize>) -> Result<Decoder, Cause> {
+        run.dedup();
         let mut command = command("ffmpeg");
-        if first > 0 {
-            command.args([
-                "-ss",
-                &format!("{:.6}", self.times[first - 1].midpoint(self.times[first])),
-            ]);
+        if let Some(origin) = self.seek_origin.filter(|_| run[0] >= SEEK_GAP) {
+            let seconds = self.timeline.just_before(run[0]) - origin;
+            command.args(["-noaccurate_seek", "-ss", &format!("{seconds:.6}")]);
         }
-        let (filter, (width, height)) = (format!("select='{}'", selection(run, first)), self.size);
+        let tone_map = if self.is_hdr { TONE_MAP } else { "" };
+        let filter = format!("select='{}'{tone_map}", self.selection(&run));
+        let (width, height) = self.size;
         command
             // A change of resolution would otherwise start the count of frames again.
-            .args(["-reinit_filter", "0", "-i"])
+            .args(["-copyts", "-reinit_filter", "0", "-i"])
             .arg(&self.input)
             .args(["-map", "0:V:0", "-vf", &filter, "-s", &format!("{width}x{height}")])
             .args(["-fps_mode", "passthrough", "-frames:v", &run.len().to_string()])
@@ -154,17 +163,31 @@ impl Stream {
         child.map(Decoder).map_err(|error| not_run("ffmpeg", error))
     }
 
-    fn read_frame(&self, decoder: Option<&mut Decoder>, index: usize) -> Result<Image, Cause> {
+    /// An expression that is true for these frames, as a balanced sum since FFmpeg limits its depth.
+    fn selection(&self, frames: &[usize]) -> String {
+        match *frames {
+            [frame] if self.timeline.times.is_empty() => format!("eq(n,{frame})"),
+            [frame] => {
+                format!("gte(t,{0:.6})*not(gte(prev_t,{0:.6}))", self.timeline.just_before(frame))
+            }
+            _ => {
+                let (left, right) = frames.split_at(frames.len() / 2);
+                format!("({}+{})", self.selection(left), self.selection(right))
+            }
+        }
+    }
+
+    fn read_frame(&self, decoder: Option<&mut Decoder>, frame: usize) -> Result<Image, Cause> {
         let (width, height) = self.size;
         let mut pixels = vec![0; 3 * width as usize * height as usize];
         let output = decoder.and_then(|decoder| decoder.0.stdout.as_mut());
-        match output.map(|output| output.read_exact(&mut pixels)) {
-            Some(Ok(())) => Ok(Image::from_rgb(width, height, pixels)?),
-            _ => Err(Cause::Damaged(format!(
-                "the frame at {:.1} s cannot be decoded",
-                index as f64 / self.rate
-            ))),
+        if let Some(Ok(())) = output.map(|output| output.read_exact(&mut pixels)) {
+            return Ok(Image::from_rgb(width, height, pixels)?);
         }
+        let Timeline { times, rate, .. } = &self.timeline;
+        let seconds = times.get(frame).map_or(frame as f64 / rate, |time| time - times[0]);
+        let hint = if self.is_hdr { "; HDR needs an FFmpeg with the zscale filter" } else { "" };
+        Err(Cause::Damaged(format!("the frame at {seconds:.1} s cannot be decoded{hint}")))
     }
 }
 
@@ -189,18 +212,7 @@ fn not_run(program: &'static str, error: io::Error) -> Cause {
     if error.kind() == io::ErrorKind::NotFound { Cause::NoProgram(program) } else { error.into() }
 }
 
-/// An expression that is true for these frames, as a balanced sum since FFmpeg limits its depth.
-fn selection(frames: &[usize], first: usize) -> String {
-    match frames {
-        [frame] => format!("eq(n,{})", frame - first),
-        _ => {
-            let (left, right) = frames.split_at(frames.len() / 2);
-            format!("({}+{})", selection(left, first), selection(right, first))
-        }
-    }
-}
-
 fn fraction(text: &str) -> Option<f64> {
-    let (above, below) = text.split_once('/')?;
+    let (above, below) = text.split_once(['/', ':'])?;
     Some(above.parse::<f64>().ok()? / below.parse::<f64>().ok()?).filter(|rate| rate.is_normal())
 }

@@ -1,8 +1,7 @@
 use std::path::{Path, PathBuf};
 
-use image::ImageFormat;
-
 use super::Cause;
+use crate::Image;
 
 /// The pictures in a folder, with `frame9` before `frame10`.
 pub(super) fn frames_in(folder: &Path) -> Result<Vec<PathBuf>, Cause> {
@@ -10,7 +9,8 @@ pub(super) fn frames_in(folder: &Path) -> Result<Vec<PathBuf>, Cause> {
     for entry in folder.read_dir()? {
         let entry = entry?;
         let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if !is_hidden && ImageFormat::from_path(entry.path()).is_ok() {
+        if !is_hidden && Image::is_named_as_one(&entry.path()) {
+            Image::check_name(&entry.path())?;
             files.push(entry.path());
         }
     }

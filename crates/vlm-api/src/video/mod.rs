@@ -2,17 +2,19 @@
 
 mod ffmpeg;
 mod folder;
+mod timeline;
 
 use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::{Image, ImageError};
+use crate::{Digest, Image, ImageError};
 
 /// A video file, a folder of frames, or frames in memory. Cloning shares them.
 ///
-/// Each model chooses its own frames. Files are read through the `ffprobe` and `ffmpeg` programs.
+/// Frames follow one another at an even [rate](Self::rate): where a file holds one for longer, it
+/// repeats. Each model chooses its own frames. Files are read through the `ffprobe` and `ffmpeg` programs.
 ///
 /// ```
 /// use vlm_api::{Image, Video};
@@ -87,12 +89,24 @@ impl Video {
                 ));
             }
             let stream = ffmpeg::Stream::probe(path)?;
-            Ok((stream.frames, stream.size, stream.rate, Source::File(stream)))
+            Ok((stream.timeline.ticks, stream.size, stream.timeline.rate, Source::File(stream)))
         };
         match open() {
             Ok((count, size, rate, source)) => Ok(Self::new(name, source, count, size, rate)),
             Err(cause) => Err(VideoError { name, cause }),
         }
+    }
+
+    /// A hash of the content of what [`open`](Self::open) would read at `path`.
+    pub fn digest_of(path: &Path) -> Result<Digest, VideoError> {
+        let digest = || {
+            let files =
+                if path.is_dir() { folder::frames_in(path)? } else { vec![path.to_owned()] };
+            files.iter().try_fold(Digest::default(), |digest, file| {
+                Ok(digest.and(Digest::of_file(file).map_err(std::io::Error::from)?))
+            })
+        };
+        digest().map_err(|cause| VideoError { name: path.display().to_string().into(), cause })
     }
 
     /// Wraps frames that follow one another at `rate` a second.
@@ -132,15 +146,8 @@ impl Video {
     /// The part from `start` to `end`, in seconds. Times in it count from its own start.
     pub fn between(self, start: Option<f64>, end: Option<f64>) -> Result<Self, VideoError> {
         let frame_at = |seconds: f64| {
-            let timed = match &*self.source {
-                Source::File(stream) if stream.rate == self.rate => {
-                    stream.frame_after(self.range.start, seconds)
-                }
-                _ => None,
-            };
-            let counted =
-                || self.range.start.saturating_add((seconds * self.rate - 1e-6).ceil() as usize);
-            timed.unwrap_or_else(counted).min(self.range.end)
+            let frames = (seconds * self.rate - 1e-6).ceil() as usize;
+            self.range.start.saturating_add(frames).min(self.range.end)
         };
         let range = start.map_or(self.range.start, frame_at)..end.map_or(self.range.end, frame_at);
         if range.is_empty() {
@@ -193,10 +200,26 @@ impl Video {
         self.frame_count() as f64 / self.rate
     }
 
-    /// The middle frames of up to `count` equal parts.
+    /// When the picture at `index` was taken, in seconds from the clip's start.
+    pub fn time_of(&self, index: usize) -> f64 {
+        let ticks = match &*self.source {
+            Source::File(stream) => {
+                stream.timeline.first_shown(self.range.start + index) - self.range.start as f64
+            }
+            _ => index as f64,
+        };
+        ticks.max(0.0) / self.rate
+    }
+
+    /// The middle frames of up to `count` equal parts. A picture that is held across parts comes once.
     pub fn evenly(&self, count: usize) -> Vec<usize> {
         let count = count.min(self.most_frames());
-        (0..count).map(|part| (2 * part + 1) * self.frame_count() / (2 * count)).collect()
+        let middle = |part| {
+            ((2 * part + 1) as u128 * self.frame_count() as u128 / (2 * count) as u128) as usize
+        };
+        let mut indices: Vec<usize> = (0..count).map(middle).collect();
+        indices.dedup_by_key(|index| self.time_of(*index));
+        indices
     }
 
     /// Decodes these frames, one at a time.
@@ -214,7 +237,7 @@ impl Video {
         );
         let indices: Vec<usize> = indices.iter().map(|index| self.range.start + index).collect();
         let frames: Box<dyn Iterator<Item = Result<Image, Cause>> + Send> = match &*self.source {
-            Source::File(stream) => Box::new(stream.decode(indices)),
+            Source::File(stream) => Box::new(stream.decode(&indices)),
             Source::Folder(files) => {
                 Box::new(indices.into_iter().map(|index| Ok(Image::open(&files[index])?)))
             }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
+use serde_json::Value;
 
 use super::Adapter;
 use crate::checkpoint::{Checkpoint, Weights};
@@ -57,22 +58,36 @@ impl Adapter {
             .map_err(unwritable)?;
         let merged = draft.path().join("merged");
         for name in SETTINGS {
-            let source = match checkpoint.file(&[name]) {
-                Err(LoadError::MissingFile { .. } | LoadError::Download { .. })
-                    if !["config.json", "tokenizer.json"].contains(&name) =>
-                {
-                    continue;
-                }
-                found => found?,
+            let is_needed = ["config.json", "tokenizer.json"].contains(&name);
+            let source = if is_needed {
+                Some(checkpoint.file(&[name])?)
+            } else {
+                checkpoint.optional_file(name)?
             };
+            let Some(source) = source else { continue };
             let copy = merged.join(name);
             fs::create_dir_all(copy.with_file_name(""))
                 .and_then(|()| fs::copy(source, copy))
                 .map_err(unwritable)?;
         }
+        if weights.is_untied() {
+            let config = format!("{:#}\n", untied(checkpoint.json("config.json")?));
+            fs::write(merged.join("config.json"), config).map_err(unwritable)?;
+        }
         write_weights(&weights, &merged.join("model.safetensors"), unwritable)?;
         fs::rename(merged, out).map_err(unwritable)
     }
+}
+
+/// The configuration of a model whose head is no longer its table of embeddings.
+fn untied(mut config: Value) -> Value {
+    for decoder in ["text_config", "llm_config"] {
+        if config[decoder].is_object() {
+            config[decoder]["tie_word_embeddings"] = false.into();
+        }
+    }
+    config["tie_word_embeddings"] = false.into();
+    config
 }
 
 /// One tensor at a time, so that the model is never in memory whole.

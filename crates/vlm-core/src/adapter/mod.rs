@@ -8,8 +8,8 @@ use std::path::{Path, PathBuf};
 
 use burn::tensor::TensorData;
 use caf_attention::FusionLayerConfig;
+use safekeep::Digest;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
 use self::peft::PeftConfig;
 use crate::checkpoint::{Patch, Weights, float_type, plain_name, read_json};
@@ -53,14 +53,8 @@ impl Manifest {
     }
 
     fn read(path: &Path) -> Result<Self, LoadError> {
-        let json: Value = read_json(path)?;
-        if let Some(version) = json["version"].as_u64().filter(|&version| version > VERSION) {
-            let reason = format!(
-                "a newer release wrote it, in version {version}; this one reads up to {VERSION}"
-            );
-            return Err(LoadError::bad_file(path, reason));
-        }
-        serde_json::from_value(json).map_err(|error| LoadError::bad_file(path, error))
+        safekeep::from_versioned_json(read_json(path)?, VERSION)
+            .map_err(|cause| LoadError::bad_file(path, cause))
     }
 }
 
@@ -133,6 +127,14 @@ impl Adapter {
         Ok(hasher.finalize().to_hex()[..16].to_owned())
     }
 
+    /// A hash of its tensors and its settings.
+    pub(crate) fn content_digest(&self) -> Result<Digest, LoadError> {
+        let files = [WEIGHTS_FILE, PEFT_FILE, MANIFEST_FILE, FUSION_FILE]
+            .map(|file| self.folder.join(file));
+        let mut present = files.iter().filter(|file| file.exists());
+        present.try_fold(Digest::default(), |digest, file| Ok(digest.and(Digest::of_file(file)?)))
+    }
+
     pub(crate) fn detail(&self) -> Option<Detail> {
         Some(self.manifest.as_ref()?.detail)
     }
@@ -171,7 +173,15 @@ impl Adapter {
             }
             _ => Err(LoadError::bad_file(&self.folder.join(PEFT_FILE), "it gives no lora_alpha")),
         };
-        let patch = Patch::new(Weights::from_file(&self.folder.join(WEIGHTS_FILE))?, &base, scale)?;
+        let file = Weights::from_file(&self.folder.join(WEIGHTS_FILE))?;
+        // PEFT changes the embeddings and the head apart even where the model ties them. Full tuning keeps the tie.
+        let is_tied = |name: &String| name.contains(".embed_tokens.") || name.contains(".lm_head.");
+        let base = if self.peft.is_some() && file.tensors().keys().any(is_tied) {
+            base.untied()
+        } else {
+            base
+        };
+        let patch = Patch::new(file, &base, scale)?;
         Ok(base.patched(patch))
     }
 }

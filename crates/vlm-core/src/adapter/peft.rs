@@ -10,7 +10,7 @@ use crate::LoadError;
 use crate::checkpoint::read_json;
 
 /// Settings that change what an adapter computes.
-const UNSUPPORTED: [&str; 10] = [
+const UNSUPPORTED: [&str; 11] = [
     "alora_invocation_tokens",
     "alpha_pattern",
     "arrow_config",
@@ -18,6 +18,7 @@ const UNSUPPORTED: [&str; 10] = [
     "kasa_config",
     "layer_replication",
     "target_parameters",
+    "trainable_token_indices",
     "use_bdlora",
     "use_dora",
     "use_qalora",

@@ -17,7 +17,7 @@ pub(super) struct Hub {
     endpoint: String,
     pub(super) cache: PathBuf,
     token: Option<String>,
-    offline: bool,
+    pub(super) offline: bool,
 }
 
 impl Hub {
@@ -66,7 +66,7 @@ impl Hub {
         start: u64,
     ) -> io::Result<Response<Body>> {
         if self.offline {
-            return Err(io::Error::other("it is not in the cache, and HF_HUB_OFFLINE is set"));
+            return Err(offline());
         }
         let agent: Agent = Agent::config_builder()
             .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
@@ -94,6 +94,10 @@ impl Hub {
     }
 }
 
+pub(super) fn offline() -> io::Error {
+    io::Error::other("it is not in the cache, and HF_HUB_OFFLINE is set")
+}
+
 pub(super) fn refusal(status: StatusCode) -> io::Error {
     let advice = match status {
         // The hub answers 401 for a model that does not exist, so as not to reveal private ones.
@@ -106,7 +110,7 @@ pub(super) fn refusal(status: StatusCode) -> io::Error {
 }
 
 /// Whether `part` is safe as one component of a path or an address.
-pub(super) fn is_plain_name(part: &str) -> bool {
+pub(crate) fn is_plain_name(part: &str) -> bool {
     part.starts_with(|c: char| c.is_ascii_alphanumeric())
         && part.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }

@@ -3,25 +3,30 @@
 mod hub;
 mod patch;
 mod repository;
+mod settings;
 mod shard;
 mod table;
 mod tensor_file;
 mod weights;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
+use safekeep::{Digest, Identity};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
 use tokenizers::Tokenizer;
 use tokenizers::pre_tokenizers::PreTokenizerWrapper;
 use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
-use crate::{Adapter, LoadError, LoadOptions};
+use crate::{Adapter, LoadError, LoadOptions, Precision};
+pub(crate) use hub::is_plain_name;
 pub(crate) use patch::{Patch, add_low_rank, plain_name};
-use repository::Repository;
+use repository::{Need, Repository};
+pub(crate) use settings::resample;
 pub(crate) use table::Table;
-pub use tensor_file::{TensorFile, replace_file, write_tensors};
+pub use tensor_file::{TensorFile, serialize_tensors};
 pub(crate) use weights::{Weights, float_type};
 
 pub(crate) struct Checkpoint {
@@ -30,6 +35,8 @@ pub(crate) struct Checkpoint {
     /// Where missing files come from, unless the user gave a folder.
     repository: Option<Repository>,
     pub(crate) adapter: Option<Adapter>,
+    /// The files other than weights that have been asked for, and so decide what the model does.
+    settings: Mutex<BTreeSet<String>>,
 }
 
 impl Checkpoint {
@@ -41,19 +48,27 @@ impl Checkpoint {
                 Repository::open(name, hub::Hub::from_environment(), options.on_download.clone())?;
             (repository.snapshot(), Some(repository))
         };
-        Ok(Self { name: name.to_owned(), folder, repository, adapter: options.adapter.clone() })
+        Ok(Self {
+            name: name.to_owned(),
+            folder,
+            repository,
+            adapter: options.adapter.clone(),
+            settings: Mutex::default(),
+        })
     }
 
-    /// The first of these files that is on disk, or else the first that downloads.
+    /// The first of these files that is on disk, or else the first that downloads. The model must have one.
     pub(crate) fn file(&self, names: &[&str]) -> Result<PathBuf, LoadError> {
-        if let Some(path) =
-            names.iter().map(|name| self.folder.join(name)).find(|path| path.is_file())
-        {
-            return Ok(path);
-        }
-        if let Some(repository) = &self.repository {
+        let on_disk = names.iter().filter(|name| self.folder.join(name).is_file());
+        let ordered: Vec<&str> = on_disk.take(1).chain(names).copied().collect();
+        self.file_in_order(&ordered)
+    }
+
+    /// The first of these files that the model has, whichever others are on disk already. It must have one.
+    pub(crate) fn file_in_order(&self, names: &[&str]) -> Result<PathBuf, LoadError> {
+        for need in [Need::Optional, Need::Required] {
             for name in names {
-                if let Some(path) = repository.download(name)? {
+                if let Some(path) = self.find(name, need)? {
                     return Ok(path);
                 }
             }
@@ -61,60 +76,41 @@ impl Checkpoint {
         Err(LoadError::MissingFile { model: self.name.clone(), file: names.join(" or ") })
     }
 
-    /// The first of these files that the model has, whichever others are on disk already.
-    pub(crate) fn file_in_order(&self, names: &[&str]) -> Result<PathBuf, LoadError> {
-        let mut unreachable = None;
-        for name in names {
-            match self.file(&[name]) {
-                Err(LoadError::MissingFile { .. }) => {}
-                // Another tool's cache may not have noted that the model lacks the file.
-                Err(error @ LoadError::Download { .. }) => {
-                    unreachable = unreachable.or(Some(error))
-                }
-                found => return found,
-            }
+    /// A file that the model may lack.
+    pub(crate) fn optional_file(&self, name: &str) -> Result<Option<PathBuf>, LoadError> {
+        self.find(name, Need::Optional)
+    }
+
+    fn find(&self, name: &str, need: Need) -> Result<Option<PathBuf>, LoadError> {
+        let path = match (self.folder.join(name), &self.repository) {
+            (path, _) if path.is_file() => Some(path),
+            (_, Some(repository)) => repository.download(name, need)?,
+            (_, None) => None,
+        };
+        if path.is_some() && !name.contains(".safetensors") {
+            self.settings.lock().unwrap_or_else(PoisonError::into_inner).insert(name.to_owned());
         }
-        Err(unreachable.unwrap_or(LoadError::MissingFile {
-            model: self.name.clone(),
-            file: names.join(" or "),
-        }))
+        Ok(path)
     }
 
-    /// The settings of the processor of pictures, over `defaults`.
-    pub(crate) fn picture_settings<T: DeserializeOwned>(
+    /// A hash of the configuration, the tokenizer and the other files that loading has read so far, but for weights.
+    pub(crate) fn settings_digest(&self) -> Result<Digest, LoadError> {
+        let names = self.settings.lock().unwrap_or_else(PoisonError::into_inner);
+        names.iter().try_fold(Digest::default(), |digest, name| {
+            Ok(digest.and(name).and(Digest::of_file(&self.folder.join(name))?))
+        })
+    }
+
+    /// The identity of a model that has these weights, and is loaded.
+    pub(crate) fn identity(
         &self,
-        defaults: Value,
-    ) -> Result<T, LoadError> {
-        let path = self.file(&["preprocessor_config.json", "processor_config.json"])?;
-        // Since version 5, transformers saves the settings inside the processor's file.
-        let mut settings: Value = read_json(&path)?;
-        let nested = settings.get_mut("image_processor").map(Value::take);
-        parse(over(defaults, nested.unwrap_or(settings)), &path)
-    }
-
-    /// The settings of the processor of videos, which older checkpoints share with that of pictures.
-    pub(crate) fn video_settings<T: DeserializeOwned>(
-        &self,
-        defaults: Value,
-    ) -> Result<T, LoadError> {
-        let nested = self.optional_json::<Value>("processor_config.json")?;
-        let nested =
-            nested.and_then(|mut settings| settings.get_mut("video_processor").map(Value::take));
-        match nested.map_or_else(
-            || self.optional_json("video_preprocessor_config.json"),
-            |nested| Ok(Some(nested)),
-        )? {
-            Some(settings) => {
-                parse(over(defaults, settings), &self.folder.join("processor_config.json"))
-            }
-            None => self.picture_settings(defaults),
-        }
-    }
-
-    /// `config.json` over `defaults`. A checkpoint leaves out what equals its family's default.
-    pub(crate) fn config<T: DeserializeOwned>(&self, defaults: Value) -> Result<T, LoadError> {
-        let path = self.file(&["config.json"])?;
-        parse(over(defaults, read_json(&path)?), &path)
+        weights: &Weights,
+        precision: Precision,
+    ) -> Result<Identity, LoadError> {
+        Ok(Identity::default()
+            .with("weights", weights.digest()?)
+            .with("configuration", self.settings_digest()?)
+            .with("precision", format!("{precision:?}").to_lowercase()))
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self, name: &str) -> Result<T, LoadError> {
@@ -125,10 +121,7 @@ impl Checkpoint {
         &self,
         name: &str,
     ) -> Result<Option<T>, LoadError> {
-        match self.json(name) {
-            Err(LoadError::MissingFile { .. }) => Ok(None),
-            read => read.map(Some),
-        }
+        self.optional_file(name)?.map(|path| read_json(&path)).transpose()
     }
 
     /// The `model_type` of `config.json`.
@@ -211,25 +204,6 @@ impl Checkpoint {
             .and_then(|config| config.tokenizer_class)
             .is_some_and(|class| class == "GPT2Tokenizer"))
     }
-}
-
-/// Where both are objects, the keys that `given` lacks or leaves null come from `defaults`.
-fn over(defaults: Value, given: Value) -> Value {
-    match (defaults, given) {
-        (Value::Object(mut merged), Value::Object(given)) => {
-            for (key, value) in given {
-                let default = merged.remove(&key).unwrap_or_default();
-                merged.insert(key, over(default, value));
-            }
-            merged.into()
-        }
-        (default, Value::Null) => default,
-        (_, given) => given,
-    }
-}
-
-fn parse<T: DeserializeOwned>(value: Value, path: &Path) -> Result<T, LoadError> {
-    serde_json::from_value(value).map_err(|error| LoadError::bad_file(path, error))
 }
 
 pub(crate) fn read_text(path: &Path) -> Result<String, LoadError> {

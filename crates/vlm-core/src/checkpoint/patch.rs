@@ -10,17 +10,30 @@ use super::Weights;
 use crate::LoadError;
 
 pub(crate) struct Patch {
-    pub(crate) file: Weights,
+    file: Weights,
     /// By the plain name of the tensor that changes.
     changes: BTreeMap<String, Change>,
 }
 
-enum Change {
-    /// The name of the tensor that stands in.
-    Whole(String),
-    /// `scale · up · down` is added.
-    LowRank { down: String, up: String, rank: usize, scale: f32 },
+#[derive(Default)]
+struct Change {
+    /// The name of a tensor that stands in.
+    whole: Option<String>,
+    low_rank: Option<LowRank>,
 }
+
+/// `scale · up · down` is added, or for a table of embeddings its transpose.
+struct LowRank {
+    down: String,
+    up: String,
+    rank: usize,
+    scale: f32,
+    is_transposed: bool,
+}
+
+/// How the names of LoRA's two matrices end: for a linear layer, and for a table of embeddings.
+const HALVES: [[&str; 2]; 2] =
+    [[".lora_A.weight", ".lora_B.weight"], [".lora_embedding_A", ".lora_embedding_B"]];
 
 /// A name without the wrappers that PEFT, families and versions of transformers put in it.
 pub(crate) fn plain_name(name: &str) -> String {
@@ -41,26 +54,39 @@ impl Patch {
             .into_iter()
             .map(|(name, info)| (plain_name(&name), &info.shape))
             .collect();
-        let (own, mut changes) = (file.tensors(), BTreeMap::new());
+        let (own, mut changes) = (file.tensors(), BTreeMap::<String, Change>::new());
         for (name, info) in &own {
             let refuse = |reason: &str| {
                 LoadError::bad_file(file.path(), format!("the tensor {name} {reason}"))
             };
-            let layer = name.strip_suffix(".lora_A.weight").or(name.strip_suffix(".lora_B.weight"));
-            let target = plain_name(&layer.map_or(name.clone(), |layer| format!("{layer}.weight")));
+            let half = HALVES
+                .iter()
+                .find_map(|ends| Some((ends.iter().find_map(|end| name.strip_suffix(end))?, ends)));
+            let target =
+                plain_name(&half.map_or(name.clone(), |(layer, _)| format!("{layer}.weight")));
             let shape =
                 *shapes.get(&target).ok_or_else(|| refuse("belongs to no layer of this model"))?;
-            let (change, fits) = match layer {
-                None => (Change::Whole(name.clone()), info.shape == *shape),
-                Some(layer) => {
-                    let [down, up] = ["A", "B"].map(|half| format!("{layer}.lora_{half}.weight"));
+            let change = changes.entry(target).or_default();
+            let fits = match half {
+                None => {
+                    change.whole = Some(name.clone());
+                    info.shape == *shape
+                }
+                Some((layer, ends)) => {
+                    let [down, up] = ends.map(|end| format!("{layer}{end}"));
                     let halves = own
                         .get(&down)
                         .zip(own.get(&up))
                         .ok_or_else(|| refuse("lacks its other half"))?;
-                    let rank = halves.0.shape.first().copied().unwrap_or(0);
-                    let fits = matches!(shape[..], [outputs, inputs] if halves.0.shape == [rank, inputs] && halves.1.shape == [outputs, rank]);
-                    (Change::LowRank { down, up, rank, scale: scale(rank)? }, fits)
+                    let (rank, is_transposed) =
+                        (halves.0.shape.first().copied().unwrap_or(0), *ends == HALVES[1]);
+                    change.low_rank =
+                        Some(LowRank { down, up, rank, scale: scale(rank)?, is_transposed });
+                    let mut sides = shape.clone();
+                    if is_transposed {
+                        sides.reverse();
+                    }
+                    matches!(sides[..], [outputs, inputs] if halves.0.shape == [rank, inputs] && halves.1.shape == [outputs, rank])
                 }
             };
             if !fits {
@@ -69,7 +95,6 @@ impl Patch {
                     info.shape
                 )));
             }
-            changes.insert(target, change);
         }
         Ok(Self { file, changes })
     }
@@ -85,19 +110,32 @@ impl Patch {
 
     /// A changed tensor comes in f32, since rounding to bf16 would lose much of a small change.
     pub(crate) fn apply(&self, name: &str, stored: TensorData) -> Result<TensorData, LoadError> {
-        match self.changes.get(&plain_name(name)) {
-            None => Ok(stored),
-            Some(Change::Whole(name)) => Ok(self.file.read(name, &stored.shape)?.convert::<f32>()),
-            Some(Change::LowRank { down, up, rank, scale }) => {
-                let [outputs, inputs] = stored.shape.dims();
-                let (down, up) = (
-                    self.file.read(down, &[*rank, inputs])?,
-                    self.file.read(up, &[outputs, *rank])?,
-                );
-                Ok(add_low_rank(stored, up, down, *scale))
-            }
-        }
+        let Some(Change { whole, low_rank }) = self.changes.get(&plain_name(name)) else {
+            return Ok(stored);
+        };
+        let weight = match whole {
+            Some(name) => self.file.read(name, &stored.shape)?.convert::<f32>(),
+            None => stored,
+        };
+        let Some(LowRank { down, up, rank, scale, is_transposed }) = low_rank else {
+            return Ok(weight);
+        };
+        let [rows, columns] = weight.shape.dims();
+        Ok(if *is_transposed {
+            let (down, up) =
+                (self.file.read(down, &[*rank, rows])?, self.file.read(up, &[columns, *rank])?);
+            add_low_rank(weight, transposed(down), transposed(up), *scale)
+        } else {
+            let (down, up) =
+                (self.file.read(down, &[*rank, columns])?, self.file.read(up, &[rows, *rank])?);
+            add_low_rank(weight, up, down, *scale)
+        })
     }
+}
+
+fn transposed(data: TensorData) -> TensorData {
+    let flipped = matrix(data).reversed_axes();
+    TensorData::new(flipped.iter().copied().collect(), [flipped.nrows(), flipped.ncols()])
 }
 
 /// `weight + scale · up · down`, in f32.

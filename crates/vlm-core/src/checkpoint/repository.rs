@@ -3,12 +3,35 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
+use safekeep::Lock;
+use serde_json::Value;
 use ureq::http::StatusCode;
 
-use super::hub::{Hub, is_plain_name, refusal};
+use super::hub::{Hub, is_plain_name, offline, refusal};
 use crate::options::OnDownload;
 use crate::{Download, LoadError};
+
+/// How long it is believed that a file is absent, where the hub has twice said so without its code for that.
+const UNCONFIRMED_FOR: Duration = Duration::from_secs(24 * 3600);
+
+/// Whether a model can do without a file.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Need {
+    /// What is remembered of its absence is believed, and so is its absence from the cache when the hub is out of reach.
+    Optional,
+    /// The hub is asked, whatever it said before.
+    Required,
+}
+
+enum Outcome {
+    Whole,
+    Absent,
+    /// A 404 that does not say why, as mirrors and proxies send.
+    SeemsAbsent,
+}
 
 /// One model on the hub, held at one commit so that its files belong together.
 pub(super) struct Repository {
@@ -17,6 +40,8 @@ pub(super) struct Repository {
     folder: PathBuf,
     commit: String,
     on_download: Option<OnDownload>,
+    /// Spares each further optional file the wait for a time-out.
+    is_unreachable: AtomicBool,
 }
 
 impl Repository {
@@ -39,13 +64,18 @@ impl Repository {
             _ => {
                 let commit = latest_commit(&hub, name)
                     .map_err(|error| not_found(format!("there is no such folder, and {error}")))?;
-                create_parent(&reference)
-                    .and_then(|()| fs::write(&reference, &commit))
-                    .map_err(|error| LoadError::bad_file(&reference, error))?;
+                safekeep::write(&reference, &commit)?;
                 commit
             }
         };
-        Ok(Self { hub, name: name.to_owned(), folder, commit, on_download })
+        Ok(Self {
+            hub,
+            name: name.to_owned(),
+            folder,
+            commit,
+            on_download,
+            is_unreachable: AtomicBool::new(false),
+        })
     }
 
     /// The folder of the files that have downloaded whole.
@@ -54,63 +84,105 @@ impl Repository {
     }
 
     /// Fetches a file, going on from where an earlier run stopped. `None` if the model has none.
-    pub(super) fn download(&self, file: &str) -> Result<Option<PathBuf>, LoadError> {
-        self.fetch(file).map_err(|error| LoadError::Download {
-            model: self.name.clone(),
-            file: file.to_owned(),
-            reason: error.to_string(),
-        })
+    pub(super) fn download(&self, file: &str, need: Need) -> Result<Option<PathBuf>, LoadError> {
+        let listed = self.is_listed(file);
+        let may_do_without = need == Need::Optional && listed != Some(true);
+        let is_unreachable = || self.is_unreachable.load(Ordering::Relaxed);
+        if may_do_without
+            && (listed == Some(false) || self.is_remembered_absent(file) || is_unreachable())
+        {
+            return Ok(None);
+        }
+        match self.fetch(file) {
+            Err(_)
+                if may_do_without
+                    && (is_unreachable() || self.note(".not_found", file).exists()) =>
+            {
+                Ok(None)
+            }
+            fetched => fetched.map_err(|error| LoadError::Download {
+                model: self.name.clone(),
+                file: file.to_owned(),
+                reason: error.to_string(),
+            }),
+        }
+    }
+
+    /// Whether the model has the file, if `hf download` has left its list of files.
+    fn is_listed(&self, file: &str) -> Option<bool> {
+        let list =
+            fs::read(self.folder.join("trees").join(format!("{}.json", self.commit))).ok()?;
+        Some(serde_json::from_slice::<Value>(&list).ok()?["files"].as_object()?.contains_key(file))
+    }
+
+    /// Where something is noted of a file. `.no_exist` is `huggingface_hub`'s own, and `.not_found` has a byte for each bare 404.
+    fn note(&self, kind: &str, file: &str) -> PathBuf {
+        self.folder.join(kind).join(&self.commit).join(file)
+    }
+
+    fn is_remembered_absent(&self, file: &str) -> bool {
+        let is_fresh = |note: &fs::Metadata| {
+            note.modified().is_ok_and(|time| time.elapsed().is_ok_and(|age| age < UNCONFIRMED_FOR))
+        };
+        self.note(".no_exist", file).exists()
+            || self
+                .note(".not_found", file)
+                .metadata()
+                .is_ok_and(|note| note.len() > 1 && is_fresh(&note))
     }
 
     fn fetch(&self, file: &str) -> io::Result<Option<PathBuf>> {
-        let absence = self.folder.join(".no_exist").join(&self.commit).join(file);
-        if absence.exists() {
-            return Ok(None);
+        if self.hub.offline {
+            self.is_unreachable.store(true, Ordering::Relaxed);
+            return Err(offline());
         }
+        let lock = Lock::wait(&self.folder.join("download.lock"), || {})?;
         let destination = self.snapshot().join(file);
-        let partial = self.folder.join("blobs").join(format!(
-            "{}-{}.incomplete",
-            self.commit,
-            file.replace('/', "-")
-        ));
-        create_parent(&partial)?;
-        let lock = File::create(self.folder.join("download.lock"))?;
-        lock.lock()?;
         // Another process may have fetched it while this one waited.
         if destination.is_file() {
             return Ok(Some(destination));
         }
+        // With no lock, another process could be adding to a file of the usual name.
+        let owner = if lock.is_held() { String::new() } else { format!(".{}", std::process::id()) };
+        let name = format!("{}-{}{owner}.incomplete", self.commit, file.replace('/', "-"));
+        let partial = self.folder.join("blobs").join(name);
+        create_parent(&partial)?;
 
         loop {
             let held = length(&partial);
-            match self.append_rest(file, &partial) {
-                Ok(true) => break,
-                Ok(false) => {
-                    create_parent(&absence)?;
-                    return File::create(absence).map(|_| None);
+            let (note, contents) = match self.append_rest(file, &partial) {
+                Ok(Outcome::Whole) => break,
+                Ok(Outcome::Absent) => (self.note(".no_exist", file), ""),
+                Ok(Outcome::SeemsAbsent) => {
+                    let note = self.note(".not_found", file);
+                    let contents = if note.exists() { ".." } else { "." };
+                    (note, contents)
                 }
-                Err(_) if length(&partial) > held => {}
+                Err(_) if length(&partial) > held => continue,
                 Err(error) if held > 0 => {
+                    // The file exists, then, and must not pass for absent.
+                    self.is_unreachable.store(false, Ordering::Relaxed);
                     return Err(io::Error::other(format!(
                         "{error}; it is half downloaded, and the next run resumes it"
                     )));
                 }
                 Err(error) => return Err(error),
-            }
+            };
+            safekeep::write(&note, contents)?;
+            return Ok(None);
         }
         create_parent(&destination)?;
         fs::rename(&partial, &destination)?;
         Ok(Some(destination))
     }
 
-    /// Completes `partial`, or returns false if the hub has no such file.
-    fn append_rest(&self, file: &str, partial: &Path) -> io::Result<bool> {
+    /// Completes `partial`.
+    fn append_rest(&self, file: &str, partial: &Path) -> io::Result<Outcome> {
         let held = length(partial);
-        let response = self.hub.request(
-            "GET",
-            &format!("{}/resolve/{}/{file}", self.name, self.commit),
-            held,
-        )?;
+        let response =
+            self.hub.request("GET", &format!("{}/resolve/{}/{file}", self.name, self.commit), held);
+        let response =
+            response.inspect_err(|_| self.is_unreachable.store(true, Ordering::Relaxed))?;
         let mut done = match response.status() {
             StatusCode::OK => 0,
             StatusCode::PARTIAL_CONTENT => held,
@@ -118,15 +190,12 @@ impl Repository {
                 fs::remove_file(partial)?;
                 return self.append_rest(file, partial);
             }
-            // A missing commit is a 404 too. Mirrors send no code.
-            StatusCode::NOT_FOUND
-                if response
-                    .headers()
-                    .get("x-error-code")
-                    .is_none_or(|code| code == "EntryNotFound") =>
-            {
-                return Ok(false);
-            }
+            StatusCode::NOT_FOUND => match response.headers().get("x-error-code") {
+                None => return Ok(Outcome::SeemsAbsent),
+                Some(code) if code == "EntryNotFound" => return Ok(Outcome::Absent),
+                // A missing commit is a 404 too.
+                Some(_) => return Err(refusal(StatusCode::NOT_FOUND)),
+            },
             status => return Err(refusal(status)),
         };
         let mut output = File::options()
@@ -149,7 +218,7 @@ impl Repository {
                 });
             }
             if count == 0 {
-                return output.sync_all().map(|()| true);
+                return output.sync_all().map(|()| Outcome::Whole);
             }
         }
     }
@@ -229,7 +298,7 @@ mod tests {
             &[COMMIT, "200 OK\r\nContent-Length: 6\r\n\r\nabc", "503 Busy\r\n\r\n"],
         );
         let repository = Repository::open("owner/model", hub, None).unwrap();
-        let error = repository.download("weights").unwrap_err().to_string();
+        let error = repository.download("weights", Need::Optional).unwrap_err().to_string();
         assert!(error.contains("503") && error.contains("half downloaded"), "{error}");
         assert!(!repository.snapshot().join("weights").exists());
 
@@ -241,7 +310,7 @@ mod tests {
             Arc::new(move |file| *record.lock().unwrap() = Some((file.done, file.total)));
         let path = Repository::open("owner/model", hub, Some(report))
             .unwrap()
-            .download("weights")
+            .download("weights", Need::Optional)
             .unwrap()
             .unwrap();
         assert_eq!(fs::read_to_string(path).unwrap(), "abcdef");
@@ -260,7 +329,8 @@ mod tests {
         let repository =
             Repository::open("owner/model", serve(cache.path(), replies).0, None).unwrap();
         assert_eq!(
-            fs::read_to_string(repository.download("weights").unwrap().unwrap()).unwrap(),
+            fs::read_to_string(repository.download("weights", Need::Optional).unwrap().unwrap())
+                .unwrap(),
             "abcdef"
         );
     }
@@ -275,10 +345,46 @@ mod tests {
         ];
         let (hub, server) = serve(cache.path(), replies);
         let repository = Repository::open("owner/model", hub, None).unwrap();
-        assert!(repository.download("weights").is_err());
-        assert_eq!(repository.download("weights").unwrap(), None);
+        assert!(repository.download("weights", Need::Optional).is_err());
+        assert_eq!(repository.download("weights", Need::Optional).unwrap(), None);
         server.join().unwrap();
-        assert_eq!(repository.download("weights").unwrap(), None);
+        assert_eq!(repository.download("weights", Need::Optional).unwrap(), None);
+    }
+
+    #[test]
+    fn one_bare_404_is_not_remembered_and_no_absence_of_a_required_file_is() {
+        const BARE: &str = "404 Not Found\r\nContent-Length: 0\r\n\r\n";
+        const FOUND: &str = "200 OK\r\nContent-Length: 1\r\n\r\na";
+        let cache = tempfile::tempdir().unwrap();
+        let (hub, server) = serve(cache.path(), &[COMMIT, BARE, FOUND, BARE, BARE, FOUND]);
+        let repository = Repository::open("owner/model", hub, None).unwrap();
+        let has = |file, need| repository.download(file, need).unwrap().is_some();
+        assert_eq!([(); 2].map(|()| has("glitch", Need::Optional)), [false, true]);
+        assert_eq!([(); 3].map(|()| has("late", Need::Optional)), [false; 3]);
+        assert!(has("late", Need::Required));
+        server.join().unwrap();
+    }
+
+    #[test]
+    fn offline_a_file_is_absent_unless_it_is_needed_or_listed() {
+        let cache = tempfile::tempdir().unwrap();
+        let mut repository =
+            Repository::open("owner/model", serve(cache.path(), &[COMMIT]).0, None).unwrap();
+        repository.hub.offline = true;
+        assert_eq!(repository.download("extra", Need::Optional).unwrap(), None);
+        assert!(
+            repository
+                .download("extra", Need::Required)
+                .unwrap_err()
+                .to_string()
+                .contains("HF_HUB_OFFLINE")
+        );
+
+        let list = repository.folder.join("trees").join(format!("{}.json", repository.commit));
+        safekeep::write(&list, r#"{"format_version": 1, "files": {"extra": {"size": 1}}}"#)
+            .unwrap();
+        assert!(repository.download("extra", Need::Optional).is_err());
+        assert_eq!(repository.download("other", Need::Optional).unwrap(), None);
     }
 
     #[test]

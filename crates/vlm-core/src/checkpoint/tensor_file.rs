@@ -1,7 +1,6 @@
-//! Small safetensors files, which appear whole or not at all.
+//! Small safetensors files.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Write};
 use std::path::Path;
 
 use burn::tensor::{DType, TensorData};
@@ -10,25 +9,11 @@ use safetensors::tensor::{Dtype, TensorView};
 use super::Weights;
 use crate::LoadError;
 
-/// Puts `contents` in place of the file, and of no part of it if that fails.
-pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
-    std::fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new()
-        .prefix(".draft")
-        .make_in(folder, |path| std::fs::File::create_new(path))?;
-    draft.write_all(contents)?;
-    draft.as_file().sync_all()?;
-    draft.persist(path)?;
-    Ok(())
-}
-
-/// Writes f32 and bf16 tensors, with notes about them.
-pub fn write_tensors(
-    path: &Path,
+/// The bytes of a file of f32 and bf16 tensors, with notes about them.
+pub fn serialize_tensors(
     tensors: &BTreeMap<String, TensorData>,
     notes: &[(&str, &str)],
-) -> io::Result<()> {
+) -> Vec<u8> {
     let views = tensors.iter().map(|(name, tensor)| {
         let dtype = if tensor.dtype == DType::BF16 { Dtype::BF16 } else { Dtype::F32 };
         Ok((name, TensorView::new(dtype, tensor.shape.to_vec(), tensor.as_bytes())?))
@@ -38,10 +23,10 @@ pub fn write_tensors(
     let bytes = views
         .collect::<Result<Vec<_>, _>>()
         .and_then(|views| safetensors::serialize(views, Some(notes)));
-    replace_file(path, &bytes.map_err(io::Error::other)?)
+    bytes.expect("each tensor's bytes fill its shape")
 }
 
-/// What [`write_tensors`] wrote.
+/// A file of what [`serialize_tensors`] gave.
 pub struct TensorFile(Weights);
 
 impl TensorFile {
@@ -63,5 +48,10 @@ impl TensorFile {
     /// The same, in whatever shape it has.
     pub fn read_any(&self, name: &str) -> Result<TensorData, LoadError> {
         self.read(name, self.0.tensors().get(name).map_or(&[], |info| &info.shape))
+    }
+
+    /// Refuses a file with tensors that have not been read.
+    pub fn check_all_read(&self) -> Result<(), LoadError> {
+        self.0.check_all_used()
     }
 }

@@ -1,17 +1,17 @@
 //! Tensors from safetensors files, read one at a time so that no file is ever in memory whole.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use burn::tensor::{DType, TensorData};
+use safekeep::Digest;
 use safetensors::tensor::{Dtype, TensorInfo};
 use serde::Deserialize;
 
 use super::shard::Shard;
-use super::{Checkpoint, Patch, Table, hub, read_json};
+use super::{Checkpoint, Patch, Table, hub, plain_name, read_json};
 use crate::LoadError;
-use crate::cache::Stamp;
 
 /// The tensors of a checkpoint whose names start with a prefix.
 #[derive(Clone)]
@@ -21,7 +21,22 @@ pub(crate) struct Weights {
     shards: Arc<[Shard]>,
     prefix: String,
     patch: Option<Arc<Patch>>,
+    /// The table of embeddings, if it also stands under the name of an output head.
+    untied: Option<Arc<str>>,
+    ledger: Arc<Ledger>,
 }
+
+/// What all the views of one checkpoint share.
+#[derive(Default)]
+struct Ledger {
+    /// The tensors that the model uses, or is known to have no use for.
+    accounted: Mutex<HashSet<String>>,
+    digest: OnceLock<Digest>,
+}
+
+const HEAD: &str = "lm_head.weight";
+/// Buffers that older versions of transformers saved, and that follow from the configuration.
+const BUFFERS: [&str; 3] = ["position_ids", "inv_freq", "num_batches_tracked"];
 
 impl Weights {
     pub(crate) fn open(checkpoint: &Checkpoint) -> Result<Self, LoadError> {
@@ -57,6 +72,8 @@ impl Weights {
             path: path.into(),
             prefix: String::new(),
             patch: None,
+            untied: None,
+            ledger: Arc::default(),
         })
     }
 
@@ -67,6 +84,17 @@ impl Weights {
     /// The same tensors with an adapter's changes, which come in f32.
     pub(crate) fn patched(self, patch: Patch) -> Self {
         Self { patch: Some(Arc::new(patch)), ..self }
+    }
+
+    /// The same tensors, with a copy of the embeddings as the output head if the checkpoint has none.
+    pub(crate) fn untied(self) -> Self {
+        let named = |plain: &str| self.tensors().into_keys().find(|name| plain_name(name) == plain);
+        let untied = named("embed_tokens.weight").filter(|_| named(HEAD).is_none());
+        Self { untied: untied.map(Arc::from), ..self }
+    }
+
+    pub(crate) fn is_untied(&self) -> bool {
+        self.untied.is_some()
     }
 
     pub(crate) fn unpatched(&self) -> Self {
@@ -87,7 +115,9 @@ impl Weights {
 
     /// Every tensor's whole name and layout, whatever the prefix.
     pub(crate) fn tensors(&self) -> BTreeMap<String, &TensorInfo> {
-        self.shards.iter().flat_map(|shard| shard.header.tensors()).collect()
+        let copy =
+            self.untied.as_ref().and_then(|_| Some((HEAD.to_owned(), self.find(HEAD).ok()?.1)));
+        self.shards.iter().flat_map(|shard| shard.header.tensors()).chain(copy).collect()
     }
 
     /// How many numbers all the tensors hold, whatever the prefix.
@@ -100,9 +130,53 @@ impl Weights {
         self.shards.first()?.header.metadata().as_ref()?.get(key).map(String::as_str)
     }
 
-    /// Changes when a file does.
-    pub(crate) fn stamp(&self) -> Stamp {
-        self.shards.iter().fold(Stamp::default(), |stamp, shard| stamp.file(&shard.path))
+    /// A hash of the files' content, without any adapter.
+    pub(crate) fn digest(&self) -> Result<Digest, LoadError> {
+        if let Some(&digest) = self.ledger.digest.get() {
+            return Ok(digest);
+        }
+        let mut digest = Digest::default();
+        for shard in &*self.shards {
+            digest = digest.and(Digest::of_file(&shard.path)?);
+        }
+        Ok(*self.ledger.digest.get_or_init(|| digest))
+    }
+
+    /// Notes that the model uses a tensor of this module, though it may come from a cache or be read later.
+    pub(crate) fn claim(&self, name: &str) {
+        self.ledger
+            .accounted
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(self.name_of(name));
+    }
+
+    /// Notes that the tensors of this module which `is_idle` picks, by their names in it, have no effect on the output.
+    pub(crate) fn ignore(&self, is_idle: impl Fn(&str) -> bool) {
+        let tensors = self.tensors();
+        let own = tensors.keys().filter_map(|name| name.strip_prefix(&self.prefix));
+        own.filter(|name| is_idle(name)).for_each(|name| self.claim(name));
+    }
+
+    /// Refuses tensors that were neither read, claimed nor ignored. A model that left them out would compute nonsense.
+    pub(crate) fn check_all_used(&self) -> Result<(), LoadError> {
+        const NAMED: usize = 3;
+        let accounted = self.ledger.accounted.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_buffer = |name: &str| BUFFERS.iter().any(|buffer| name.ends_with(buffer));
+        let names = self.tensors().into_keys();
+        let unused: Vec<String> =
+            names.filter(|name| !accounted.contains(name) && !is_buffer(name)).collect();
+        if unused.is_empty() {
+            return Ok(());
+        }
+        let (named, rest) = unused.split_at(unused.len().min(NAMED));
+        let rest =
+            if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let reason = format!(
+            "it has tensors for which the model has no place, so it is of a kind that is not supported: {}{rest}",
+            named.join(", ")
+        );
+        Err(LoadError::bad_file(&self.path, reason))
     }
 
     /// Up to `count` of a tensor's first bytes, as they are stored.
@@ -116,7 +190,8 @@ impl Weights {
     }
 
     fn find(&self, name: &str) -> Result<(&Shard, &TensorInfo), LoadError> {
-        let found = self.shards.iter().find_map(|shard| Some((shard, shard.header.info(name)?)));
+        let stored = self.untied.as_deref().filter(|_| name == HEAD).unwrap_or(name);
+        let found = self.shards.iter().find_map(|shard| Some((shard, shard.header.info(stored)?)));
         found
             .ok_or_else(|| LoadError::bad_file(&self.path, format!("the tensor {name} is missing")))
     }
@@ -145,13 +220,12 @@ impl Weights {
     }
 
     pub(crate) fn contains(&self, name: &str) -> bool {
-        self.shards
-            .iter()
-            .any(|shard| shard.header.info(&format!("{}{name}", self.prefix)).is_some())
+        self.find(&self.name_of(name)).is_ok()
     }
 
     /// A tensor of this shape, in the float type that it is stored in.
     pub(crate) fn read(&self, name: &str, shape: &[usize]) -> Result<TensorData, LoadError> {
+        self.claim(name);
         let name = self.name_of(name);
         let (.., dtype) = self.find_floats(&name, shape)?;
         let stored =
@@ -164,6 +238,7 @@ impl Weights {
 
     /// A matrix of which few rows will be wanted. Unless an adapter changes it, it stays in its file.
     pub(crate) fn table(&self, name: &str, shape: [usize; 2]) -> Result<Table, LoadError> {
+        self.claim(name);
         if self.is_patched(name) {
             return self.read(name, &shape).map(Table::in_memory);
         }

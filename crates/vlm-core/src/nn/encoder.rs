@@ -1,6 +1,7 @@
 //! The bidirectional transformer of vision towers and text embedders.
 
 use std::num::NonZeroUsize;
+use std::ops::{ControlFlow, RangeBounds};
 
 use burn::tensor::Tensor;
 use rayon::prelude::*;
@@ -40,6 +41,10 @@ pub(crate) struct BlockNames {
     /// Vectors that scale the two branches.
     pub(crate) scales: Option<[&'static str; 2]>,
 }
+
+/// Called before each block of a tower, so that other work can have a turn. After `Break` the remaining
+/// blocks are skipped, and the output means nothing.
+pub(crate) type Pause<'a> = &'a dyn Fn() -> ControlFlow<()>;
 
 /// Which tokens see which, and how.
 pub(crate) struct Attending<'a, K: Kernels> {
@@ -158,20 +163,32 @@ impl<K: Kernels> Encoder<K> {
         lengths: &[usize],
         bias: Option<&Tensor<K::Backend, 3>>,
     ) -> Rows<K> {
-        self.forward_with(
-            kernels,
-            state,
-            &Attending { lengths: &|_| lengths, bias, rotation: None },
-        )
+        self.forward_pausing(kernels, &|| ControlFlow::Continue(()), state, lengths, bias)
     }
 
-    pub(crate) fn forward_with(
+    pub(crate) fn forward_pausing(
         &self,
         kernels: &K,
+        pause: Pause,
+        state: Rows<K>,
+        lengths: &[usize],
+        bias: Option<&Tensor<K::Backend, 3>>,
+    ) -> Rows<K> {
+        let attending = Attending { lengths: &|_| lengths, bias, rotation: None };
+        self.forward_blocks(kernels, pause, state, &attending, ..)
+    }
+
+    /// Runs only the blocks with these indices.
+    pub(crate) fn forward_blocks(
+        &self,
+        kernels: &K,
+        pause: Pause,
         mut state: Rows<K>,
         attending: &Attending<K>,
+        blocks: impl RangeBounds<usize>,
     ) -> Rows<K> {
-        for (index, block) in self.blocks.iter().enumerate() {
+        let wanted = self.blocks.iter().enumerate().filter(|(index, _)| blocks.contains(index));
+        for (index, block) in wanted.take_while(|_| pause().is_continue()) {
             state = self.around(kernels, state, &block.residuals[0], |input, residual| {
                 let mut qkv = block.queries_keys_values(kernels, input);
                 if let Some(rotation) = attending.rotation {

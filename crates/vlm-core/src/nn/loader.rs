@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use burn::tensor::backend::Backend;
 use burn::tensor::{Tensor, TensorData};
+use safekeep::{Digest, cache};
 use tensor_backend::{Kernels, LayerInfo, Norm};
 
 use super::Lora;
@@ -17,6 +18,13 @@ pub struct LinearSpec {
     pub parts: Vec<(String, usize)>,
     /// Their number of inputs.
     pub inputs: usize,
+}
+
+/// Where the rounded copy of the weights with this digest is kept.
+pub(crate) fn rounded_weights_folder(weights: Digest) -> Option<PathBuf> {
+    /// Changes when the layout of rounded weights, or their rounding, does.
+    const ROUNDING_VERSION: &str = "2";
+    Some(cache::section("weights")?.join(weights.and(ROUNDING_VERSION).to_string()))
 }
 
 /// Loads the layers of one module.
@@ -84,6 +92,7 @@ impl<'a, K: Kernels> Loader<'a, K> {
         layers: &[(&str, usize)],
         input_shape: &[usize],
     ) -> Result<K::Linear, LoadError> {
+        self.claim(layers);
         let mut info = LayerInfo::default();
         info.shape =
             [layers.iter().map(|(_, outputs)| outputs).sum(), input_shape.iter().product()];
@@ -127,8 +136,24 @@ impl<'a, K: Kernels> Loader<'a, K> {
             .collect()
     }
 
-    /// Names layers of this module.
+    fn claim(&self, layers: &[(&str, usize)]) {
+        for (name, _) in [self.named(layers, "weight"), self.named(layers, "bias")].concat() {
+            self.weights.claim(&name);
+        }
+        if let (Some(lora), [(layer, _)]) = (self.lora, layers) {
+            lora.claim(&self.weights.name_of(layer));
+        }
+    }
+
+    /// The whole name of a module that has only a weight, which is loaded later.
+    pub(crate) fn reserve(&self, module: &str) -> String {
+        self.weights.at(module).claim("weight");
+        self.weights.name_of(module)
+    }
+
+    /// Names layers of this module, which are loaded later.
     pub(crate) fn spec(&self, layers: &[(&str, usize)], inputs: usize) -> LinearSpec {
+        self.claim(layers);
         let parts = layers.iter().map(|(layer, outputs)| (self.weights.name_of(layer), *outputs));
         LinearSpec { parts: parts.collect(), inputs }
     }

@@ -15,6 +15,11 @@ pub(crate) struct Lora {
 }
 
 impl Lora {
+    /// Notes that a layer's two matrices are used.
+    pub(super) fn claim(&self, layer: &str) {
+        self.names.iter().for_each(|name| self.weights.at(layer).claim(name));
+    }
+
     /// `weight + alpha / rank · B · A`, in the weight's own number format.
     pub(super) fn add_to(&self, layer: &str, weight: TensorData) -> Result<TensorData, LoadError> {
         let (adapter, [down, up]) = (self.weights.at(layer), self.names);

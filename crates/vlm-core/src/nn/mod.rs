@@ -1,30 +1,19 @@
-//! The one encoder and the one decoder that every model family is built from.
+//! The blocks that towers, text encoders and the detector share, and the loading of layers.
 
 mod cross_attention;
-mod decoder;
-mod decoder_spec;
 mod encoder;
 mod grids;
-mod importance;
 mod loader;
 mod lora;
-mod positions;
-mod projector;
 mod relative_buckets;
 mod siglip;
 
 pub(crate) use cross_attention::cross_attend;
-pub(crate) use decoder::{Decoder, DecoderState, Step};
-pub(crate) use decoder_spec::DecoderConfig;
-pub use decoder_spec::{DecoderSpec, LayerSpec};
-pub(crate) use encoder::{Attending, BlockNames, Encoder, EncoderConfig};
+pub(crate) use encoder::{Attending, BlockNames, Encoder, EncoderConfig, Pause};
 pub(crate) use grids::{Arrangement, Tiling, shuffle, stitch, with_row_ends};
-pub(crate) use loader::Loader;
 pub use loader::{Embedding, LinearSpec};
+pub(crate) use loader::{Loader, rounded_weights_folder};
 pub(crate) use lora::Lora;
-pub use positions::Positions;
-pub(crate) use projector::Projector;
-pub use projector::ProjectorSpec;
 pub(crate) use relative_buckets::RelativeBuckets;
 pub(crate) use siglip::{Siglip, SiglipConfig};
 
@@ -51,4 +40,10 @@ impl From<ActivationName> for Activation {
             ActivationName::Relu => Self::Relu,
         }
     }
+}
+
+/// Runs on a rayon worker. From any other thread, each of the many small parallel steps in `work`
+/// would put the caller to sleep and wake it again.
+pub(crate) fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    rayon::scope(|_| work())
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tensor_backend::{Kernels, Rows};
 
-use super::{BlockNames, Encoder, EncoderConfig, Loader};
+use super::{BlockNames, Encoder, EncoderConfig, Loader, Pause};
 use crate::LoadError;
 
 const NAMES: BlockNames = BlockNames {
@@ -85,14 +85,27 @@ impl<K: Kernels> Siglip<K> {
         })
     }
 
+    /// Notes that a model which takes its features from a [hidden state](SiglipConfig::cut_at) needs nothing after it.
+    pub(crate) fn ignore_rest(tower: &Loader<K>, config: &SiglipConfig) {
+        let block = |name: &str| {
+            name.strip_prefix("encoder.layers.")?.split('.').next()?.parse::<u16>().ok()
+        };
+        tower.weights.ignore(|name| {
+            name.starts_with("post_layernorm.")
+                || name.starts_with("head.")
+                || block(name).is_some_and(|block| block >= config.encoder.num_hidden_layers)
+        });
+    }
+
     /// `[patches, values of a patch]` to `[patches, width]`.
-    pub(crate) fn encode(&self, kernels: &K, patches: TensorData) -> Rows<K> {
-        self.encode_with(kernels, patches, self.position_embedding.clone(), None)
+    pub(crate) fn encode(&self, kernels: &K, pause: Pause, patches: TensorData) -> Rows<K> {
+        self.encode_with(kernels, pause, patches, self.position_embedding.clone(), None)
     }
 
     pub(crate) fn encode_with(
         &self,
         kernels: &K,
+        pause: Pause,
         patches: TensorData,
         positions: Rows<K>,
         bias: Option<&Tensor<K::Backend, 3>>,
@@ -103,6 +116,6 @@ impl<K: Kernels> Siglip<K> {
             &self.patch_embedding,
             positions,
         );
-        self.encoder.forward(kernels, state, &[count], bias)
+        self.encoder.forward_pausing(kernels, pause, state, &[count], bias)
     }
 }

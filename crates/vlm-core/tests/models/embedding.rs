@@ -83,3 +83,37 @@ fn a_checkpoint_of_another_kind_is_no_reader() {
         .unwrap_err();
     assert!(error.to_string().contains("t5"), "{error}");
 }
+
+fn assert_parity_in_each_role(name: &str, expected: &str) {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        texts: Vec<String>,
+        plain: Vec<Vec<f32>>,
+        query: Vec<Vec<f32>>,
+        document: Vec<Vec<f32>>,
+    }
+    let (embedder, case) = (
+        LocalEmbedder::load(name, &LoadOptions::default()).unwrap(),
+        cases::<Case>(expected).remove(0),
+    );
+    let texts: Vec<&str> = case.texts.iter().map(String::as_str).collect();
+    let found =
+        [embedder.embed(&texts), embedder.embed_queries(&texts), embedder.embed_documents(&texts)];
+    for (found, expected) in found.into_iter().zip([case.plain, case.query, case.document]) {
+        assert!(largest_difference(found.unwrap().concat().iter(), &expected.concat()) < 1e-4);
+    }
+}
+
+#[test]
+fn a_dense_module_and_prompts_are_applied_as_sentence_transformers_6_saves_them() {
+    assert_parity_in_each_role(
+        fixture("tiny-bert-dense").to_str().unwrap(),
+        "tiny-bert-dense.jsonl",
+    );
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn e5_gets_the_prefixes_of_its_model_card() {
+    assert_parity_in_each_role("intfloat/e5-small-v2", "e5-small-v2.jsonl");
+}

@@ -201,12 +201,12 @@ fn cached_features_serve_a_later_model_and_a_damaged_file_is_made_again() {
         LocalVlm::load(TINY, &options).unwrap().logits(prompt).unwrap()
     };
     assert_eq!(logits(), tiny().logits(prompt).unwrap());
-    let only = |folder: &Path| std::fs::read_dir(folder).unwrap().next().unwrap().unwrap().path();
-    let file = only(&only(folder.path()));
-    let mut bytes = std::fs::read(&file).unwrap();
-    *bytes.last_mut().unwrap() ^= 0x81;
-    std::fs::write(&file, &bytes).unwrap();
-    assert_ne!(logits(), tiny().logits(prompt).unwrap());
+    let files = walkdir::WalkDir::new(&folder).into_iter().flatten();
+    let file = files.filter(|entry| entry.depth() == 2).last().unwrap().into_path();
+    let (bytes, written) =
+        (std::fs::read(&file).unwrap(), || file.metadata().unwrap().created().ok());
+    let first = written();
+    assert_eq!((logits(), written()), (tiny().logits(prompt).unwrap(), first));
     std::fs::write(&file, &bytes[..200]).unwrap();
-    assert_eq!(logits(), tiny().logits(prompt).unwrap());
+    assert_eq!((logits(), std::fs::read(&file).unwrap()), (tiny().logits(prompt).unwrap(), bytes));
 }

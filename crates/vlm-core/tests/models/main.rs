@@ -3,8 +3,11 @@
 mod bad_checkpoints;
 mod detection;
 mod embedding;
+mod engine;
 mod generation;
+mod identity;
 mod parity;
+mod settings;
 
 use std::path::{Path, PathBuf};
 
@@ -24,6 +27,50 @@ fn cases<T: DeserializeOwned>(name: &str) -> Vec<T> {
         .lines()
         .map(|line| serde_json::from_str(line).unwrap())
         .collect()
+}
+
+/// A copy of one of the tiny checkpoints, to change.
+struct Copied(tempfile::TempDir);
+
+impl Copied {
+    fn of(checkpoint: &str) -> Self {
+        let (copy, source) = (Self(tempfile::tempdir().unwrap()), fixture(checkpoint));
+        for file in walkdir::WalkDir::new(&source)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.path().is_file())
+        {
+            let name = file.path().strip_prefix(&source).unwrap();
+            safekeep::write(&copy.0.path().join(name), std::fs::read(file.path()).unwrap())
+                .unwrap();
+        }
+        copy
+    }
+
+    fn name(&self) -> &str {
+        self.0.path().to_str().unwrap()
+    }
+
+    /// Sets a key of a JSON file, under any others that come before it in `keys`.
+    fn set(self, file: &str, keys: &[&str], value: impl Into<serde_json::Value>) -> Self {
+        let path = self.0.path().join(file);
+        let mut json: serde_json::Value =
+            serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+        *keys.iter().fold(&mut json, |json, key| &mut json[key]) = value.into();
+        std::fs::write(path, json.to_string()).unwrap();
+        self
+    }
+
+    fn with_tensor(self, name: &str) -> Self {
+        let path = self.0.path().join("model.safetensors");
+        let bytes = std::fs::read(&path).unwrap();
+        let mut tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensors();
+        let one = safetensors::tensor::TensorView::new(safetensors::Dtype::F32, vec![1], &[0; 4])
+            .unwrap();
+        tensors.push((name.to_owned(), one));
+        std::fs::write(path, safetensors::serialize(tensors, None).unwrap()).unwrap();
+        self
+    }
 }
 
 fn photos() -> PathBuf {

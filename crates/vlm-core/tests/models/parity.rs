@@ -23,12 +23,21 @@ enum CasePart {
     Picture(String, usize, usize),
     /// The same, with a number of frames and their rate. Each frame starts one row further down.
     Clip(String, usize, usize, usize, f64),
+    System {
+        system: String,
+    },
+    /// It ends a turn.
+    Reply {
+        reply: String,
+    },
 }
 
 impl Case {
     fn prompt(&self, pictures: &Path) -> Prompt {
         self.parts.iter().fold(Prompt::new(), |prompt, part| match part {
             CasePart::Text(text) => prompt.text(text),
+            CasePart::System { system } => prompt.with_system(system),
+            CasePart::Reply { reply } => prompt.reply(reply),
             CasePart::Picture(file, width, height) => {
                 prompt.image(repeated(&Image::open(pictures.join(file)).unwrap(), *width, *height))
             }
@@ -127,6 +136,56 @@ fn llava_matches_transformers() {
 fn phi4_matches_transformers_in_both_layouts() {
     assert_family_parity("tiny-phi4", "tiny-phi4");
     assert_family_parity("tiny-phi4-published", "tiny-phi4");
+}
+
+#[test]
+fn qwen3_vl_matches_transformers() {
+    assert_family_parity("tiny-qwen3-vl", "tiny-qwen3-vl");
+}
+
+#[test]
+fn internvl3_5_matches_transformers() {
+    assert_family_parity("tiny-internvl3_5", "tiny-internvl3_5");
+}
+
+#[test]
+fn models_of_text_match_transformers() {
+    for family in ["tiny-llama", "tiny-qwen2", "tiny-qwen3"] {
+        assert_family_parity(family, family);
+    }
+}
+
+#[test]
+#[ignore = "needs the templates that `cargo xtask test` fetches"]
+fn conversations_match_transformers_under_the_makers_templates() {
+    let folder = PathBuf::from(
+        std::env::var_os("ROADVQA_TEST_TEMPLATES").expect("ROADVQA_TEST_TEMPLATES is set"),
+    );
+    for (family, template) in [
+        ("tiny-qwen3-vl", "qwen3_vl"),
+        ("tiny-qwen", "qwen2_5_vl"),
+        ("tiny-smolvlm2", "smolvlm"),
+        ("tiny-llama", "llama3_2"),
+        ("tiny-llama", "smollm2"),
+        ("tiny-qwen2", "qwen2_5"),
+        ("tiny-qwen3", "qwen3"),
+        ("tiny-qwen3", "qwen3_instruct_2507"),
+    ] {
+        println!("{template}");
+        let copy = Copied::of(family);
+        std::fs::copy(
+            folder.join(format!("{template}.jinja")),
+            copy.0.path().join("chat_template.jinja"),
+        )
+        .unwrap();
+        assert_parity(copy.name(), &format!("{family}.{template}.jsonl"), &fixture(""), 1e-4);
+    }
+}
+
+#[test]
+#[ignore = "downloads a model"]
+fn published_smollm2_matches_transformers() {
+    assert_parity("HuggingFaceTB/SmolLM2-135M-Instruct", "smollm2-135m.jsonl", &fixture(""), 1e-3);
 }
 
 #[test]

@@ -146,9 +146,10 @@ fn options_are_scored_where_the_letter_is_written() {
     }
 
     let no_letter = with_logprobs(&[&[("Red", 1.0)]]);
-    assert_fails_with(model(&no_letter).score_options(&prompt), "no option's letter");
+    assert_fails_with(model(&no_letter).score_options(&prompt), "names no one option");
     let no_logprobs = Mock::new(|_| completion("B"));
-    assert_fails_with(model(&no_logprobs).score_options(&prompt), "no log-probabilities");
+    let read = model(&no_logprobs).score_options(&prompt).unwrap();
+    assert_eq!((read.probabilities, read.from_reply), (vec![0.0, 1.0, 0.0], true));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The client against scripted servers on loopback, and against llama.cpp's.
 
 mod chat;
+mod dialects;
 mod embeddings;
 mod faults;
 mod llama_cpp;

@@ -3,7 +3,7 @@
 use burn::backend::autodiff::grads;
 use burn::tensor::{Tensor, TensorData};
 use tensor_backend::Backprop;
-use vlm_core::tuning::{Anatomy, DecoderSpec, FeatureStore};
+use vlm_core::model::{DecoderSpec, FeatureStore, ModelSpec};
 
 use super::{Tracked, Trainable};
 use crate::Config;
@@ -11,7 +11,7 @@ use crate::parameters::{Entry, Gradients, Home, Id, Parameters};
 
 pub(super) struct Builder<'a, K: Backprop> {
     pub(super) kernels: &'a K,
-    pub(super) anatomy: &'a Anatomy,
+    pub(super) model_spec: &'a ModelSpec,
     pub(super) config: &'a Config,
     pub(super) parameters: Parameters<K::Backend>,
 }
@@ -19,7 +19,7 @@ pub(super) struct Builder<'a, K: Backprop> {
 impl<K: Backprop> Builder<'_, K> {
     /// What PEFT calls a module's tensor.
     pub(super) fn name(&self, module: &str, tensor: &str) -> String {
-        format!("base_model.model.{}.{tensor}", self.anatomy.loaded_name(module))
+        format!("base_model.model.{}.{tensor}", self.model_spec.loaded_name(module))
     }
 
     /// Makes one of the checkpoint's tensors a parameter.

@@ -1,20 +1,16 @@
 //! One layer of the decoder, forwards and backwards.
 
 use burn::tensor::Tensor;
-use tensor_backend::{Backprop, Norm, Rotation, Rows};
+use tensor_backend::{Backprop, FeedForward, Norm, Rotation, Rows};
 use vlm_core::LoadError;
-use vlm_core::tuning::LayerSpec;
+use vlm_core::model::{DecoderLayer, LayerOps, LayerSpec, NormSpec, join_heads, split_heads};
 
-use super::linear::{Linear, Lows};
+use super::linear::{Linear, LoraActivations};
 use super::{Builder, Pass};
 use crate::Tuning;
 use crate::parameters::{Gradients, Id};
 
-pub(super) struct Layer<K: Backprop> {
-    norms: [RmsNorm<K>; 2],
-    /// Queries, keys and values; the attention's output; gate and up; down.
-    pub(super) linears: [Linear<K>; 4],
-}
+pub(super) struct Layer<K: Backprop>(DecoderLayer<Linear<K>, RmsNorm<K>>);
 
 /// The sequences whose rows follow one another in a micro-batch.
 pub(super) struct Sequences<K: Backprop> {
@@ -24,20 +20,77 @@ pub(super) struct Sequences<K: Backprop> {
 
 /// What the backward pass needs besides the layer's input. Whatever takes no product is computed again.
 pub(super) struct Activations<K: Backprop> {
-    qkv: Rows<K>,
-    attended: Rows<K>,
-    middle: Rows<K>,
-    gate_up: Rows<K>,
-    lows: [Lows<K>; 4],
+    /// Queries, keys and values before the norms of the heads, if the layer has those.
+    projected: Option<Rows<K>>,
+    /// The same after those and the rotation, and the attention's result.
+    attention: Option<[Rows<K>; 2]>,
+    /// The stream between the attention and the feed-forward block, and that block's gate and up.
+    mlp: Option<[Rows<K>; 2]>,
+    qkv_lora: LoraActivations<K>,
+    out_lora: LoraActivations<K>,
+    up_lora: LoraActivations<K>,
+    down_lora: LoraActivations<K>,
+}
+
+/// Computes a layer, and keeps its activations.
+struct Recorder<'a, K: Backprop> {
+    pass: &'a Pass<'a, K>,
+    sequences: &'a Sequences<K>,
+    has_qk_norm: bool,
+    kept: Activations<K>,
+}
+
+impl<K: Backprop> LayerOps<K::Backend, Linear<K>, RmsNorm<K>> for Recorder<'_, K> {
+    fn norm(&mut self, norm: &RmsNorm<K>, input: Rows<K>) -> Rows<K> {
+        norm.forward(self.pass, input)
+    }
+
+    fn linear(&mut self, qkv: &Linear<K>, input: Rows<K>) -> Rows<K> {
+        let (output, lora) = qkv.forward(self.pass, input, None);
+        self.kept.qkv_lora = lora;
+        self.kept.projected = self.has_qk_norm.then(|| output.clone());
+        output
+    }
+
+    fn linear_onto(&mut self, out: &Linear<K>, input: Rows<K>, residual: Rows<K>) -> Rows<K> {
+        let (output, lora) = out.forward(self.pass, input, Some(residual));
+        self.kept.out_lora = lora;
+        output
+    }
+
+    fn attend(&mut self, qkv: Rows<K>) -> Rows<K> {
+        let (kernels, heads) = (self.pass.kernels, self.pass.spec.heads);
+        let rotated = kernels.rotate(qkv, heads, &self.sequences.rotation);
+        let attended = kernels.attend_each(rotated.clone(), heads, &self.sequences.lengths);
+        self.kept.attention = Some([rotated, attended.clone()]);
+        attended
+    }
+
+    fn feed_forward(
+        &mut self,
+        mlp: &FeedForward<Linear<K>>,
+        input: Rows<K>,
+        residual: Rows<K>,
+    ) -> Rows<K> {
+        let (gate_up, up_lora) = mlp.up.forward(self.pass, input, None);
+        let gated = self.pass.kernels.gate(gate_up.clone(), mlp.activation);
+        let (output, down_lora) = mlp.down.forward(self.pass, gated, Some(residual.clone()));
+        self.kept.mlp = Some([residual, gate_up]);
+        self.kept.up_lora = up_lora;
+        self.kept.down_lora = down_lora;
+        output
+    }
 }
 
 impl<K: Backprop> Layer<K> {
     pub(super) fn load(builder: &mut Builder<K>, spec: &LayerSpec) -> Result<Self, LoadError> {
-        let norms =
-            [RmsNorm::load(builder, &spec.norms[0])?, RmsNorm::load(builder, &spec.norms[1])?];
-        let [qkv, output, gate_up, down] =
-            spec.linears.each_ref().map(|spec| Linear::load(builder, spec, true));
-        Ok(Self { norms, linears: [qkv?, output?, gate_up?, down?] })
+        spec.try_map(builder, |builder, linear| Linear::load(builder, linear, true), RmsNorm::load)
+            .map(Self)
+    }
+
+    pub(super) fn linears(&mut self) -> [&mut Linear<K>; 4] {
+        let DecoderLayer { qkv, out, mlp, .. } = &mut self.0;
+        [qkv, out, &mut mlp.up, &mut mlp.down]
     }
 
     pub(super) fn forward(
@@ -46,70 +99,67 @@ impl<K: Backprop> Layer<K> {
         sequences: &Sequences<K>,
         input: Rows<K>,
     ) -> (Rows<K>, Activations<K>) {
-        let (kernels, spec, [to_qkv, to_middle, to_gate_up, to_output]) =
-            (pass.kernels, pass.spec, &self.linears);
-        let (qkv, low_qkv) = to_qkv.forward(pass, self.norms[0].forward(pass, input.clone()), None);
-        let qkv = kernels.rotate(qkv, spec.heads, &sequences.rotation);
-        let attended = kernels.attend_each(qkv.clone(), spec.heads, &sequences.lengths);
-        let (middle, low_middle) = to_middle.forward(pass, attended.clone(), Some(input));
-
-        let (gate_up, low_gate_up) =
-            to_gate_up.forward(pass, self.norms[1].forward(pass, middle.clone()), None);
-        let (output, low_output) = to_output.forward(
-            pass,
-            kernels.gate(gate_up.clone(), spec.activation),
-            Some(middle.clone()),
-        );
-        (
-            output,
-            Activations {
-                qkv,
-                attended,
-                middle,
-                gate_up,
-                lows: [low_qkv, low_middle, low_gate_up, low_output],
-            },
-        )
+        let kept = Activations {
+            projected: None,
+            attention: None,
+            mlp: None,
+            qkv_lora: Vec::new(),
+            out_lora: Vec::new(),
+            up_lora: Vec::new(),
+            down_lora: Vec::new(),
+        };
+        let mut recorder =
+            Recorder { pass, sequences, has_qk_norm: self.0.qk_norm.is_some(), kept };
+        (self.0.forward(&mut recorder, pass.spec.heads, input), recorder.kept)
     }
 
-    /// The gradient of the input.
+    /// The gradient of the input, from that of the output. The forward pass was
+    ///
+    /// ```text
+    /// middle = input + out(attend(rotate(qk_norm(qkv(input_norm(input))))))
+    /// output = middle + down(gate(up(mlp_norm(middle))))
+    /// ```
+    ///
+    /// and each line is undone from the outside in. A residual passes its gradient on unchanged.
     pub(super) fn backward(
         &self,
         pass: &Pass<K>,
         sequences: &Sequences<K>,
         input: Rows<K>,
-        Activations { qkv, attended, middle, gate_up, mut lows }: Activations<K>,
-        of_output: Rows<K>,
+        kept: Activations<K>,
+        grad_output: Rows<K>,
         gradients: &mut Gradients<K::Backend>,
     ) -> Rows<K> {
-        let (kernels, spec) = (pass.kernels, pass.spec);
-        let mut through = |index: usize, input, of_output, gradients: &mut _| {
-            let of_input = self.linears[index].backward(
-                pass,
-                input,
-                std::mem::take(&mut lows[index]),
-                of_output,
-                gradients,
-            );
-            of_input.expect("a decoder's layers pass gradients on")
+        let DecoderLayer { input_norm, qkv, qk_norm, out, mlp_norm, mlp } = &self.0;
+        let (kernels, heads) = (pass.kernels, pass.spec.heads);
+        let ([rotated, attended], [middle, gate_up]) =
+            kept.attention.zip(kept.mlp).expect("the forward pass kept them");
+        let through = |layer: &Linear<K>, input, lora, grad, gradients: &mut _| {
+            layer
+                .backward(pass, input, lora, grad, gradients)
+                .expect("a decoder's layers pass gradients on")
         };
-        let of_gated = through(
-            3,
-            kernels.gate(gate_up.clone(), spec.activation),
-            of_output.clone(),
-            gradients,
-        );
-        let of_gate_up = kernels.gate_backward(gate_up, spec.activation, of_gated);
-        let of_normed =
-            through(2, self.norms[1].forward(pass, middle.clone()), of_gate_up, gradients);
-        let of_middle = self.norms[1].backward(pass, middle, of_normed, gradients) + of_output;
 
-        let of_attended = through(1, attended, of_middle.clone(), gradients);
-        let of_turned =
-            kernels.attend_each_backward(qkv, spec.heads, &sequences.lengths, of_attended);
-        let of_qkv = kernels.rotate(of_turned, spec.heads, &sequences.rotation.clone().reversed());
-        let of_normed = through(0, self.norms[0].forward(pass, input.clone()), of_qkv, gradients);
-        self.norms[0].backward(pass, input, of_normed, gradients) + of_middle
+        let gated = kernels.gate(gate_up.clone(), mlp.activation);
+        let grad = through(&mlp.down, gated, kept.down_lora, grad_output.clone(), gradients);
+        let grad = kernels.gate_backward(gate_up, mlp.activation, grad);
+        let grad =
+            through(&mlp.up, mlp_norm.forward(pass, middle.clone()), kept.up_lora, grad, gradients);
+        let grad_middle = mlp_norm.backward(pass, middle, grad, gradients) + grad_output;
+
+        let grad = through(out, attended, kept.out_lora, grad_middle.clone(), gradients);
+        let grad = kernels.attend_each_backward(rotated, heads, &sequences.lengths, grad);
+        let mut grad = kernels.rotate(grad, heads, &sequences.rotation.clone().reversed());
+        if let Some(([query_norm, key_norm], projected)) = qk_norm.as_ref().zip(kept.projected) {
+            let [queries, keys, _] = split_heads(projected, heads);
+            let [grad_queries, grad_keys, grad_values] = split_heads(grad, heads);
+            let grad_queries = query_norm.backward(pass, queries, grad_queries, gradients);
+            let grad_keys = key_norm.backward(pass, keys, grad_keys, gradients);
+            grad = join_heads([grad_queries, grad_keys, grad_values], heads);
+        }
+        let grad =
+            through(qkv, input_norm.forward(pass, input.clone()), kept.qkv_lora, grad, gradients);
+        input_norm.backward(pass, input, grad, gradients) + grad_middle
     }
 }
 
@@ -119,14 +169,14 @@ pub(super) enum RmsNorm<K: Backprop> {
 }
 
 impl<K: Backprop> RmsNorm<K> {
-    pub(super) fn load(builder: &mut Builder<K>, name: &str) -> Result<Self, LoadError> {
-        let weight = builder.anatomy.norm(name)?.convert::<f32>();
+    pub(super) fn load(builder: &mut Builder<K>, spec: &NormSpec) -> Result<Self, LoadError> {
+        let weight = builder.model_spec.norm(spec)?.convert::<f32>();
         Ok(match builder.config.tuning {
             Tuning::Lora => Self::Frozen(Norm::rms(
                 Tensor::from_data(weight, &builder.kernels.device()),
-                builder.anatomy.decoder.epsilon,
+                builder.model_spec.decoder.epsilon,
             )),
-            Tuning::Full => Self::Trained(builder.add_whole(name, "weight", weight)),
+            Tuning::Full => Self::Trained(builder.add_whole(&spec.name, "weight", weight)),
         })
     }
 
@@ -147,17 +197,17 @@ impl<K: Backprop> RmsNorm<K> {
         &self,
         pass: &Pass<K>,
         input: Rows<K>,
-        of_output: Rows<K>,
+        grad_output: Rows<K>,
         gradients: &mut Gradients<K::Backend>,
     ) -> Rows<K> {
         if let Self::Trained(id) = *self {
             let unweighted =
-                Norm::rms(Tensor::ones([pass.spec.width], &input.device()), pass.spec.epsilon);
+                Norm::rms(Tensor::ones([input.dims()[1]], &input.device()), pass.spec.epsilon);
             gradients.add(
                 id,
-                (pass.kernels.norm(input.clone(), &unweighted) * of_output.clone()).sum_dim(0),
+                (pass.kernels.norm(input.clone(), &unweighted) * grad_output.clone()).sum_dim(0),
             );
         }
-        pass.kernels.norm_backward(input, &self.current(pass), of_output)
+        pass.kernels.norm_backward(input, &self.current(pass), grad_output)
     }
 }

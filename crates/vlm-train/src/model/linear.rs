@@ -7,7 +7,7 @@ use burn::tensor::{Tensor, TensorData};
 use rand::RngExt;
 use tensor_backend::{Backprop, Rows};
 use vlm_core::LoadError;
-use vlm_core::tuning::LinearSpec;
+use vlm_core::model::LinearSpec;
 
 use super::{Builder, Pass};
 use crate::Tuning;
@@ -36,7 +36,7 @@ enum Trained {
 }
 
 /// For each low-rank part, its scaled `input · Aᵀ`, which the backward pass needs again.
-pub(super) type Lows<K> = Vec<Rows<K>>;
+pub(super) type LoraActivations<K> = Vec<Rows<K>>;
 
 impl<K: Backprop> Linear<K> {
     pub(super) fn load(
@@ -44,7 +44,7 @@ impl<K: Backprop> Linear<K> {
         spec: &LinearSpec,
         passes_gradient: bool,
     ) -> Result<Self, LoadError> {
-        let ((weight, bias), rank) = (builder.anatomy.linear(spec)?, builder.config.lora.rank);
+        let ((weight, bias), rank) = (builder.model_spec.linear(spec)?, builder.config.lora.rank);
         let (mut parts, mut end) = (Vec::new(), 0);
         for (name, outputs) in &spec.parts {
             let columns = end..end + outputs;
@@ -108,7 +108,7 @@ impl<K: Backprop> Linear<K> {
         pass: &Pass<K>,
         input: Rows<K>,
         residual: Option<Rows<K>>,
-    ) -> (Rows<K>, Lows<K>) {
+    ) -> (Rows<K>, LoraActivations<K>) {
         let (kernels, mut lows) = (pass.kernels, Vec::new());
         let mut output = match residual {
             Some(residual) => kernels.linear_onto(input.clone(), &self.forward, residual),
@@ -116,7 +116,7 @@ impl<K: Backprop> Linear<K> {
         };
         for (columns, trained) in &self.parts {
             if let Trained::LowRank { down, up } = *trained {
-                let kept = thinned(pass, down, input.clone());
+                let kept = dropout(pass, down, input.clone());
                 let low = kernels.product(kept, pass.parameters.get(down).transpose())
                     * pass.lora_scale();
                 output = kernels.product_onto(
@@ -136,53 +136,53 @@ impl<K: Backprop> Linear<K> {
         &self,
         pass: &Pass<K>,
         input: Rows<K>,
-        lows: Lows<K>,
-        of_output: Rows<K>,
+        lows: LoraActivations<K>,
+        grad_output: Rows<K>,
         gradients: &mut Gradients<K::Backend>,
     ) -> Option<Rows<K>> {
         let (kernels, mut lows) = (pass.kernels, lows.into_iter());
-        let mut of_input =
-            self.backward.as_ref().map(|layer| kernels.linear(of_output.clone(), layer, None));
+        let mut grad_input =
+            self.backward.as_ref().map(|layer| kernels.linear(grad_output.clone(), layer, None));
         for (columns, trained) in &self.parts {
-            let of_part = of_output.clone().narrow(1, columns.start, columns.len());
+            let grad_part = grad_output.clone().narrow(1, columns.start, columns.len());
             match *trained {
                 Trained::Whole { weight, bias } => {
                     gradients
-                        .add(weight, kernels.product(of_part.clone().transpose(), input.clone()));
+                        .add(weight, kernels.product(grad_part.clone().transpose(), input.clone()));
                     bias.into_iter()
-                        .for_each(|bias| gradients.add(bias, of_part.clone().sum_dim(0)));
+                        .for_each(|bias| gradients.add(bias, grad_part.clone().sum_dim(0)));
                 }
                 Trained::LowRank { down, up } => {
                     let low = lows.next().expect("the forward pass kept one for each part");
-                    gradients.add(up, kernels.product(low.transpose(), of_part.clone()));
-                    let of_low = kernels.product(of_part, pass.parameters.get(up).transpose())
+                    gradients.add(up, kernels.product(low.transpose(), grad_part.clone()));
+                    let grad_low = kernels.product(grad_part, pass.parameters.get(up).transpose())
                         * pass.lora_scale();
                     gradients.add(
                         down,
                         kernels.product(
-                            of_low.clone().transpose(),
-                            thinned(pass, down, input.clone()),
+                            grad_low.clone().transpose(),
+                            dropout(pass, down, input.clone()),
                         ),
                     );
-                    of_input = of_input.map(|sum| match pass.dropout {
-                        None => kernels.product_onto(of_low, pass.parameters.get(down), sum, 0),
+                    grad_input = grad_input.map(|sum| match pass.dropout {
+                        None => kernels.product_onto(grad_low, pass.parameters.get(down), sum, 0),
                         Some(_) => {
-                            sum + thinned(
+                            sum + dropout(
                                 pass,
                                 down,
-                                kernels.product(of_low, pass.parameters.get(down)),
+                                kernels.product(grad_low, pass.parameters.get(down)),
                             )
                         }
                     });
                 }
             }
         }
-        of_input
+        grad_input
     }
 }
 
 /// Dropout, whose mask is drawn again from the same seed wherever it is needed.
-fn thinned<K: Backprop>(pass: &Pass<K>, layer: Id, rows: Rows<K>) -> Rows<K> {
+fn dropout<K: Backprop>(pass: &Pass<K>, layer: Id, rows: Rows<K>) -> Rows<K> {
     let Some(seed) = pass.dropout else { return rows };
     let (mut random, share) = (random(seed, layer), pass.config.lora.dropout);
     let mask = (0..rows.shape().num_elements())

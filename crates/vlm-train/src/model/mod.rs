@@ -4,7 +4,7 @@
 //! tuned kernels. The fusion layer and the loss are small, and go through burn's autodiff.
 
 mod context;
-mod entrance;
+mod input_embedding;
 mod layer;
 mod linear;
 
@@ -18,10 +18,10 @@ use caf_attention::{CafBackend, CafGradients};
 use rayon::prelude::*;
 use tensor_backend::{Backprop, Kernels, Rows};
 use vlm_core::LoadError;
-use vlm_core::tuning::{Anatomy, on_pool, replaces_features};
+use vlm_core::model::{ModelSpec, replaces_features};
 
 use self::context::{Builder, Leaves, Pass};
-use self::entrance::{Entrance, Table};
+use self::input_embedding::{InputEmbedding, Table};
 use self::layer::{Layer, RmsNorm, Sequences};
 use crate::examples::Sequence;
 use crate::parameters::{Entry, Gradients, Home, Id, Parameters};
@@ -42,10 +42,10 @@ type Tracked<K> = Tensor<Autodiff<<K as Kernels>::Backend>, 2>;
 
 pub(crate) struct Model<'a, K: Trainable> {
     kernels: K,
-    anatomy: &'a Anatomy,
+    model_spec: &'a ModelSpec,
     config: &'a Config,
     pub(crate) parameters: Parameters<K::Backend>,
-    entrance: Entrance<K>,
+    embedding: InputEmbedding<K>,
     layers: Vec<Layer<K>>,
     norm: RmsNorm<K>,
     head: Head<K>,
@@ -64,25 +64,25 @@ pub(crate) type Losses = [f32; 3];
 impl<'a, K: Trainable> Model<'a, K> {
     pub(crate) fn load(
         kernels: K,
-        anatomy: &'a Anatomy,
+        model_spec: &'a ModelSpec,
         config: &'a Config,
         has_teacher: bool,
     ) -> Result<Self, Error> {
-        let (spec, device) = (&anatomy.decoder, kernels.device());
+        let (spec, device) = (&model_spec.decoder, kernels.device());
         let mut builder = Builder {
             kernels: &kernels,
-            anatomy,
+            model_spec,
             config,
             parameters: Parameters::new(device.clone()),
         };
-        let entrance = Entrance::load(&mut builder)?;
-        let head = match (&entrance.table, config.tuning, &spec.head.parts[0].0) {
+        let embedding = InputEmbedding::load(&mut builder)?;
+        let head = match (&embedding.table, config.tuning, &spec.head.parts[0].0) {
             (Table::Trained(table), _, name) if *name == spec.embedding => Head::Trained(*table),
             (_, Tuning::Full, name) => {
-                Head::Trained(builder.add_whole(name, "weight", anatomy.linear(&spec.head)?.0))
+                Head::Trained(builder.add_whole(name, "weight", model_spec.linear(&spec.head)?.0))
             }
             _ => Head::Frozen(Tensor::from_data(
-                anatomy.linear(&spec.head)?.0.convert::<f32>(),
+                model_spec.linear(&spec.head)?.0.convert::<f32>(),
                 &device,
             )),
         };
@@ -96,14 +96,24 @@ impl<'a, K: Trainable> Model<'a, K> {
         let log_sigma =
             has_teacher.then(|| builder.parameters.add(log_sigma.clone(), log_sigma.zeros()));
         let parameters = builder.parameters;
-        Ok(Self { kernels, anatomy, config, parameters, entrance, layers, norm, head, log_sigma })
+        Ok(Self {
+            kernels,
+            model_spec,
+            config,
+            parameters,
+            embedding,
+            layers,
+            norm,
+            head,
+            log_sigma,
+        })
     }
 
     /// Brings the packed weights up to date with the parameters.
     pub(crate) fn refresh(&mut self) {
-        let of_decoder = self.layers.par_iter_mut().flat_map(|layer| &mut layer.linears);
+        let of_decoder = self.layers.par_iter_mut().flat_map_iter(Layer::linears);
         of_decoder
-            .chain(&mut self.entrance.projector)
+            .chain(&mut self.embedding.projector)
             .for_each(|linear| linear.refresh(&self.kernels, &self.parameters));
     }
 
@@ -121,7 +131,7 @@ impl<'a, K: Trainable> Model<'a, K> {
         let (mut groups, mut rest) = (Vec::new(), sequences);
         while !rest.is_empty() {
             let totals = rest.iter().scan(0, |total, sequence| {
-                *total += sequence.transcript.length(self.replaces());
+                *total += sequence.input.length(self.replaces());
                 Some(*total)
             });
             let group;
@@ -143,13 +153,14 @@ impl<'a, K: Trainable> Model<'a, K> {
     ) -> Result<Losses, LoadError> {
         let pass = self.pass((self.config.lora.dropout > 0.0).then_some(seed));
         let (entered, (sequences, supervised)) =
-            (self.entrance.forward(&pass, batch)?, self.layout(batch));
-        let (mut rows, mut kept) = (entered.rows.clone().inner(), Vec::new());
+            (self.embedding.forward(&pass, batch)?, self.layout(batch));
+        let embeddings = entered.untracked();
+        let (mut rows, mut kept) = (embeddings.rows.clone(), Vec::new());
         on_pool(|| {
-            for layer in &self.layers {
+            for (index, layer) in self.layers.iter().enumerate() {
                 let (output, activations) = layer.forward(&pass, &sequences, rows.clone());
                 kept.push((
-                    std::mem::replace(&mut rows, output),
+                    std::mem::replace(&mut rows, embeddings.after_layer(index, output)),
                     (!self.config.activation_checkpointing).then_some(activations),
                 ));
             }
@@ -161,31 +172,33 @@ impl<'a, K: Trainable> Model<'a, K> {
         let losses = self.losses(&pass, hidden.clone(), batch, step, &mut leaves);
         let found = losses[0].backward();
         leaves.add_to(gradients, &found);
-        let of_hidden = hidden.grad(&found).expect("the loss depends on the hidden states");
-        let of_last = self.norm.backward(&pass, last, of_hidden, gradients);
+        let grad_hidden = hidden.grad(&found).expect("the loss depends on the hidden states");
+        let grad_last = self.norm.backward(&pass, last, grad_hidden, gradients);
 
-        let of_rows =
-            rows.zeros_like().select_assign(0, supervised, of_last, IndexingUpdateOp::Add);
-        let of_rows = on_pool(|| {
+        let grad_rows =
+            rows.zeros_like().select_assign(0, supervised, grad_last, IndexingUpdateOp::Add);
+        let grad_rows = on_pool(|| {
             self.layers.iter().zip(kept).rev().fold(
-                of_rows,
-                |of_rows, (layer, (input, activations))| {
+                grad_rows,
+                |grad_rows, (layer, (input, activations))| {
                     let activations = activations
                         .unwrap_or_else(|| layer.forward(&pass, &sequences, input.clone()).1);
-                    layer.backward(&pass, &sequences, input, activations, of_rows, gradients)
+                    layer.backward(&pass, &sequences, input, activations, grad_rows, gradients)
                 },
             )
         });
-        self.entrance.backward(&pass, entered, of_rows, gradients);
+        self.embedding.backward(&pass, entered, grad_rows, gradients);
         Ok(losses.map(|loss| loss.into_scalar().elem()))
     }
 
     /// The sum of the right tokens' cross-entropies.
     pub(crate) fn cross_entropy(&self, batch: &[&Sequence]) -> Result<f32, LoadError> {
         let (pass, (sequences, supervised)) = (self.pass(None), self.layout(batch));
-        let rows = self.entrance.forward(&pass, batch)?.rows.inner();
+        let embeddings = self.embedding.forward(&pass, batch)?.untracked();
         let rows = on_pool(|| {
-            self.layers.iter().fold(rows, |rows, layer| layer.forward(&pass, &sequences, rows).0)
+            self.layers.iter().enumerate().fold(embeddings.rows.clone(), |rows, (index, layer)| {
+                embeddings.after_layer(index, layer.forward(&pass, &sequences, rows).0)
+            })
         });
         let head = match &self.head {
             Head::Frozen(head) => head.clone(),
@@ -234,15 +247,19 @@ impl<'a, K: Trainable> Model<'a, K> {
     }
 
     fn replaces(&self) -> bool {
-        self.config.fusion.layer(self.anatomy.decoder.width).as_ref().is_some_and(replaces_features)
+        self.config
+            .fusion
+            .layer(self.model_spec.decoder.width)
+            .as_ref()
+            .is_some_and(replaces_features)
     }
 
     fn pass(&self, dropout: Option<u64>) -> Pass<'_, K> {
-        let Self { kernels, anatomy, config, parameters, .. } = self;
+        let Self { kernels, model_spec, config, parameters, .. } = self;
         Pass {
             kernels,
-            spec: &anatomy.decoder,
-            features: &anatomy.features,
+            spec: &model_spec.decoder,
+            features: model_spec.features.as_ref().expect("training names a folder for features"),
             config,
             parameters,
             dropout,
@@ -253,11 +270,11 @@ impl<'a, K: Trainable> Model<'a, K> {
     fn layout(&self, batch: &[&Sequence]) -> (Sequences<K>, Tensor<K::Backend, 1, Int>) {
         let (replaces, device) = (self.replaces(), self.kernels.device());
         let lengths: Vec<usize> =
-            batch.iter().map(|sequence| sequence.transcript.length(replaces)).collect();
+            batch.iter().map(|sequence| sequence.input.length(replaces)).collect();
         let positions: Vec<_> =
-            batch.iter().map(|sequence| sequence.transcript.positions(replaces)).collect();
+            batch.iter().map(|sequence| sequence.input.positions(replaces)).collect();
         let rotation = self
-            .anatomy
+            .model_spec
             .decoder
             .rotation(positions.iter().zip(lengths.iter().map(|&length| 0..length)), &device);
         let (mut supervised, mut end) = (Vec::new(), 0);
@@ -276,4 +293,13 @@ pub(crate) fn targets<B: burn::tensor::backend::Backend>(batch: &[&Sequence]) ->
         .filter_map(|(position, (_, row))| Some((Some(position), (*row)?.clone())));
     let (positions, rows): (Vec<_>, Vec<_>) = taught.unzip();
     Targets::new(all().map(|&(label, _)| label)).with_teacher_at(Teacher::TopK(rows), positions)
+}
+
+/// Runs on a rayon worker. From any other thread, each of the many small parallel steps in `work`
+/// would put the caller to sleep and wake it again.
+///
+/// Autodiff must stay off the workers: it holds a lock through a backward pass, and a worker that
+/// waits may take up another model's job, which needs that lock.
+fn on_pool<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    rayon::scope(|_| work())
 }

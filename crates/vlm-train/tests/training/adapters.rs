@@ -131,3 +131,18 @@ fn newer_formats_are_refused() {
     );
     assert_says(run.failure(), &["checkpoint.safetensors", "newer release"]);
 }
+
+#[test]
+fn a_tied_models_embeddings_and_head_change_as_in_peft() {
+    for name in ["saved-embeddings", "saved-head", "saved-tied", "lora-embeddings", "lora-head"] {
+        let (adapter, folder) = (fixture("tied").join(name), tempfile::tempdir().unwrap());
+        let expected: Vec<f32> =
+            serde_json::from_slice(&fs::read(adapter.join("logits.json")).unwrap()).unwrap();
+        let found = logits(&model("tiny-qwen"), Some(&adapter));
+        assert_close(&Vec::from_iter(found.iter().copied().step_by(7)), &expected, 1e-4);
+
+        let merged = folder.path().join("merged");
+        Adapter::open(&adapter).unwrap().merge(&model("tiny-qwen"), &exact(None), &merged).unwrap();
+        assert_eq!(logits(merged.to_str().unwrap(), None), found, "{name}");
+    }
+}

@@ -53,7 +53,14 @@ macro_rules! on {
             fn every_family_answers_as_on_the_cpu() {
                 answers_as_the_cpu_does(
                     $device,
-                    &[SMOLVLM, "tiny-qwen", "tiny-llava", "tiny-internvl", "tiny-phi4"],
+                    &[
+                        SMOLVLM,
+                        "tiny-qwen",
+                        "tiny-llava",
+                        "tiny-internvl",
+                        "tiny-phi4",
+                        "tiny-qwen3-vl",
+                    ],
                 );
             }
 

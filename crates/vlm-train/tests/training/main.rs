@@ -30,6 +30,11 @@ fn read(path: impl AsRef<Path>) -> Vec<Sample> {
     datasets::open(path, &Default::default()).unwrap().map(Result::unwrap).collect()
 }
 
+fn samples_for(family: &str) -> Vec<Sample> {
+    let is_blind = ["tiny-llama", "tiny-qwen2", "tiny-qwen3"].contains(&family);
+    read(fixture(if is_blind { "texts.jsonl" } else { "samples.jsonl" }))
+}
+
 fn exact(adapter: Option<&Path>) -> LoadOptions {
     let mut options = LoadOptions::default();
     (options.precision, options.detail, options.device) =
@@ -51,7 +56,7 @@ impl Run {
             (tempfile::tempdir().unwrap(), TrainOptions::new(model(family)));
         (options.config, options.load) = (Config::from_toml(settings).unwrap(), exact(None));
         options.load.feature_cache = Some(folder.path().join("features"));
-        Self { folder, samples: read(fixture("samples.jsonl")), options }
+        Self { folder, samples: samples_for(family), options }
     }
 
     /// The recipe of the reference script, from its adapter.

@@ -1,9 +1,19 @@
-use vlm_core::tuning::TensorFile;
+use vlm_core::checkpoint::TensorFile;
 use vlm_train::Tuning;
 
 use crate::*;
 
-const FAMILIES: [&str; 4] = [SMOLVLM, "tiny-qwen", "tiny-llava", "tiny-internvl"];
+const FAMILIES: [&str; 9] = [
+    SMOLVLM,
+    "tiny-qwen",
+    "tiny-llava",
+    "tiny-internvl",
+    "tiny-qwen3-vl",
+    "tiny-internvl3_5",
+    "tiny-llama",
+    "tiny-qwen2",
+    "tiny-qwen3",
+];
 
 pub(crate) fn expected(family: &str, key: &str) -> Vec<f32> {
     let json: serde_json::Value =
@@ -25,7 +35,7 @@ fn tensor_names(path: PathBuf) -> Vec<String> {
 fn an_adapter_of_pefts_gives_pefts_logits() {
     for family in FAMILIES {
         let model = LocalVlm::load(&model(family), &exact(Some(&fixture(family)))).unwrap();
-        let logits = model.logits(&read(fixture("samples.jsonl"))[0].prompt().unwrap()).unwrap();
+        let logits = model.logits(&samples_for(family)[0].prompt().unwrap()).unwrap();
         assert_close(
             &Vec::from_iter(logits.into_iter().step_by(7)),
             &expected(family, "logits"),

@@ -87,3 +87,55 @@ fn a_teacher_with_another_vocabulary_is_aligned_by_bytes() {
     let history = run.train().history;
     assert!(history[11].soft < 0.7 * history[0].soft, "{history:?}");
 }
+
+#[test]
+fn another_precision_does_not_resume_and_a_finished_file_is_not_replaced() {
+    let (folder, mut samples) = (tempfile::tempdir().unwrap(), read(fixture("samples.jsonl")));
+    let (out, mut options) = (folder.path().join("taught.jsonl"), TeachOptions::default());
+    options.generate.max_tokens = 2;
+    let run = |samples: &[Sample], precision, options: &TeachOptions| {
+        let mut load = exact(None);
+        load.precision = precision;
+        teach(samples, &out, &LocalVlm::load(&model(SMOLVLM), &load).unwrap(), options, &mut |_| {})
+    };
+    samples[0].images = vec![datasets::Picture::File("absent.png".into())];
+    assert_eq!(run(&samples, Precision::F32, &options).unwrap().failed, 1);
+    assert_says(
+        run(&samples, Precision::Int8, &options).unwrap_err(),
+        &["its precision is f32, not int8"],
+    );
+    run(&samples[1..], Precision::F32, &options).unwrap();
+    assert_says(
+        run(&samples[1..], Precision::F32, &options).unwrap_err(),
+        &["taught.jsonl", "--force"],
+    );
+    options.force = true;
+    assert_eq!(run(&samples[2..], Precision::Int8, &options).unwrap().taught, 4);
+}
+
+#[test]
+fn a_picture_that_was_replaced_under_its_name_is_taught_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let (out, picture) = (folder.path().join("taught.jsonl"), folder.path().join("road.png"));
+    let mut samples = [Sample::new("1", "Wet?"), Sample::new("2", "Unfinished?")];
+    samples[0].images.push(datasets::Picture::File(picture.clone()));
+    let questions_asked = ["wide.png", "wide.png", "tall.png"].map(|source| {
+        std::fs::copy(fixture(source), &picture).unwrap();
+        let teacher = Scripted { asked: Mutex::default(), refuses: "Unfinished" };
+        teach(&samples, &out, &teacher, &TeachOptions::default(), &mut |_| {}).unwrap();
+        teacher.asked.into_inner().unwrap().len()
+    });
+    assert_eq!(questions_asked, [3, 1, 3]);
+}
+
+#[test]
+fn training_does_not_resume_with_other_probabilities_or_another_precision() {
+    let mut run = Run::new(SMOLVLM, "epochs = 1\nbatch_size = 3\nchoices = 'letter'");
+    (run.samples, run.options.stop_after) = (taught(), Some(1));
+    run.train();
+    run.options.load.precision = Precision::Bf16;
+    assert_says(run.failure(), &["another run", "precision"]);
+    run.options.load.precision = Precision::F32;
+    run.samples[0].extra["teacher"]["tokens"][0]["top"][0][1] = (-9.0).into();
+    assert_says(run.failure(), &["another run", "teacher"]);
+}

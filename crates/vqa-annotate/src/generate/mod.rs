@@ -10,12 +10,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
-use datasets::{Journal, Kind, Sample, Writer};
+use datasets::{Kind, Sample, Writer};
+use safekeep::Journal;
 use vlm_api::Vlm;
 
 use self::letters::Letters;
 use self::run::Run;
-use self::slot::Slot;
+use self::slot::{Outcome, Slot};
 use crate::{Candidate, Error, Material, Prompts, Store};
 
 /// The questions for each subject, unless a count is given.
@@ -57,6 +58,8 @@ pub struct GenerateOptions {
     pub concurrency: NonZero<usize>,
     /// The [`Store`] that gets the questions to which the judge objects. The default is the output with `.review.db` for its extension.
     pub queue: Option<PathBuf>,
+    /// Replace an output that a finished run wrote. Otherwise it is refused.
+    pub force: bool,
 }
 
 impl Default for GenerateOptions {
@@ -75,6 +78,7 @@ impl Default for GenerateOptions {
             seed: 0,
             concurrency: NonZero::<usize>::MIN,
             queue: None,
+            force: false,
         }
     }
 }
@@ -131,6 +135,11 @@ pub fn generate(
     on_event: OnEvent,
 ) -> Result<Generated, Error> {
     let out = out.as_ref();
+    let queue = options.queue.clone().unwrap_or_else(|| out.with_extension("review.db"));
+    safekeep::protect_inputs([out, &queue], material.files())?;
+    if !options.force {
+        Journal::<Outcome>::protect_finished(out)?;
+    }
     drop(Writer::create(out, None)?);
     let (mut samples, mut queued) = (material.paper_samples().to_vec(), Vec::new());
     let mut report = Generated { from_papers: samples.len(), ..Generated::default() };
@@ -164,7 +173,6 @@ pub fn generate(
     }
 
     if !queued.is_empty() {
-        let queue = options.queue.clone().unwrap_or_else(|| out.with_extension("review.db"));
         Store::open(&queue)?.add_for_revision(&queued)?;
         (report.queued, report.queue) = (queued.len(), Some(queue));
     }

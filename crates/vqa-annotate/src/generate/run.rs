@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use datasets::Journal;
+use safekeep::{Digest, Journal};
 use vlm_api::concurrently;
 
 use super::slot::{Made, Outcome, Slot};
@@ -37,16 +37,15 @@ impl<'a> Run<'a> {
         if options.kinds.is_empty() {
             return Err(Error::invalid("no kind of question is wanted"));
         }
-        let settings =
-            blake3::hash(format!("{:?} {:?}", options.kinds, options.prompts).as_bytes()).to_hex();
-        let setup = format!(
-            "{}, judged by {}, with the seed {} and the prompts {}",
-            author.writer.name(),
-            author.judge.name(),
-            options.seed,
-            &settings[..8]
-        );
-        let journal = Journal::beside(beside, &setup)?;
+        let identity = (author.writer.identity())
+            .with_part("judge's", author.judge.identity())
+            .with("seed", options.seed)
+            .with("number of attempts", options.attempts)
+            .with(
+                "set of prompts",
+                Digest::of(format!("{:?} {:?}", options.kinds, options.prompts)),
+            );
+        let journal = Journal::beside(beside, identity)?;
         Ok(Self {
             author,
             options,
@@ -75,7 +74,7 @@ impl<'a> Run<'a> {
             }
             self.write(&wave, on_event)?;
             for slot in wave {
-                let reason = match self.journal.get(&slot.id()) {
+                let reason = match self.journal.get(&slot.key()) {
                     None => continue,
                     Some(Outcome::Malformed(reason)) => reason,
                     Some(Outcome::Made(made))
@@ -104,7 +103,7 @@ impl<'a> Run<'a> {
 
     /// Puts the outcomes of these slots in the journal.
     fn write(&mut self, wave: &[Slot<'a>], on_event: OnEvent) -> Result<(), Error> {
-        let open = wave.iter().filter(|slot| self.journal.get(&slot.id()).is_none());
+        let open = wave.iter().filter(|slot| self.journal.get(&slot.key()).is_none());
         let jobs: Vec<(Slot, Vec<String>)> = open
             .map(|&slot| (slot, self.earlier(slot.subject).into_iter().map(String::from).collect()))
             .collect();
@@ -121,7 +120,7 @@ impl<'a> Run<'a> {
             )
         };
         concurrently(jobs.into_iter(), options.concurrency, work, |(slot, outcome)| match outcome {
-            Ok(outcome) => Ok(self.journal.add(slot.id(), outcome)?),
+            Ok(outcome) => Ok(self.journal.add(slot.key(), outcome)?),
             Err(Error::Model(
                 error @ (vlm_api::Error::Image(_)
                 | vlm_api::Error::Video(_)

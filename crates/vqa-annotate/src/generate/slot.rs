@@ -46,6 +46,11 @@ impl Slot<'_> {
         format!("{}-{}", self.subject.name, self.number + 1)
     }
 
+    /// What its outcome is saved under. A file that has changed under its name is another subject.
+    pub(super) fn key(self) -> String {
+        format!("{} {}", self.id(), self.subject.digest())
+    }
+
     pub(super) fn fill(
         self,
         author: Author,

@@ -8,20 +8,24 @@ use axum::extract::rejection::JsonRejection;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router};
 use image::ExtendedColorType;
 use image::codecs::jpeg::JpegEncoder;
+use local_web::{Refusal, file};
 use serde::Deserialize;
 use tower_http::services::ServeFile;
+use vlm_api::{Image, Video};
 
-use super::Refusal;
 use crate::material::{CLIPS, has_extension};
 use crate::store::person;
 use crate::{Action, Error, Item, Progress, Stage, Store};
 
 /// How long an item that one person is picking or revising is kept from the others.
 const LEASE: Duration = Duration::from_secs(600);
+
+/// How many frames stand for a clip that the browser cannot play.
+const FRAMES: usize = 8;
 
 struct Desk {
     store: Store,
@@ -32,9 +36,6 @@ struct Desk {
 type Shared = State<Arc<Mutex<Desk>>>;
 
 pub(super) fn router(store: Store) -> Router {
-    let file = |kind: &'static str, text: &'static str| {
-        get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
-    };
     Router::new()
         .route("/", file("text/html; charset=utf-8", include_str!("page.html")))
         .route("/page.css", file("text/css", include_str!("page.css")))
@@ -43,6 +44,8 @@ pub(super) fn router(store: Store) -> Router {
         .route("/api/next", get(next))
         .route("/api/items/{id}", get(item).post(act))
         .route("/media/{id}/pictures/{number}", get(picture))
+        .route("/api/items/{id}/undo", post(undo))
+        .route("/media/{id}/frames/{number}", get(frame))
         .route("/media/{id}/clip", get(clip))
         .with_state(Arc::new(Mutex::new(Desk { store, leases: HashMap::new() })))
 }
@@ -52,14 +55,26 @@ async fn blocking<T: Send + 'static>(
 ) -> Result<T, Refusal> {
     tokio::task::spawn_blocking(work)
         .await
-        .map_err(|error| Refusal(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))?
 }
 
 async fn at<T: Send + 'static>(
     State(desk): Shared,
     work: impl FnOnce(&mut Desk) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Refusal> {
-    blocking(move || Ok(work(&mut desk.lock().unwrap_or_else(PoisonError::into_inner))?)).await
+    blocking(move || {
+        work(&mut desk.lock().unwrap_or_else(PoisonError::into_inner)).map_err(refusal)
+    })
+    .await
+}
+
+fn refusal(error: Error) -> Refusal {
+    let status = match error {
+        Error::Conflict { .. } => StatusCode::CONFLICT,
+        Error::Invalid { .. } => StatusCode::BAD_REQUEST,
+        _ => StatusCode::INTERNAL_SERVER_ERROR,
+    };
+    Refusal::new(status, error)
 }
 
 async fn progress(desk: Shared) -> Result<Json<Progress>, Refusal> {
@@ -114,12 +129,34 @@ async fn act(
     body: Result<Json<Act>, JsonRejection>,
 ) -> Result<Json<Item>, Refusal> {
     let Json(Act { person, version, action }) =
-        body.map_err(|rejection| Refusal(rejection.status(), rejection.body_text()))?;
+        body.map_err(|rejection| Refusal::new(rejection.status(), rejection.body_text()))?;
     at(desk, move |desk| desk.store.act(id, version, &person, &action)).await.map(Json)
 }
 
+#[derive(Deserialize)]
+struct Undo {
+    person: String,
+}
+
+async fn undo(
+    desk: Shared,
+    Path(id): Path<i64>,
+    Json(Undo { person: name }): Json<Undo>,
+) -> Result<Json<Item>, Refusal> {
+    let undone = at(desk, move |Desk { store, leases }| {
+        let item = store.undo(id, &name)?;
+        leases.insert(person(&name)?, ((item.id, item.version), Instant::now()));
+        Ok(item)
+    });
+    undone.await.map(Json)
+}
+
+fn unreadable(cause: impl ToString) -> Refusal {
+    Refusal::new(StatusCode::NOT_FOUND, cause)
+}
+
 fn not_found() -> Refusal {
-    Refusal(StatusCode::NOT_FOUND, "the store has no such picture or clip".into())
+    Refusal::new(StatusCode::NOT_FOUND, "the store has no such picture or clip")
 }
 
 /// As the model sees it. Decoding also keeps a dataset from having any other kind of file served.
@@ -129,25 +166,30 @@ async fn picture(
 ) -> Result<Response, Refusal> {
     let sample = at(desk, move |desk| desk.store.sample(id)).await?.ok_or_else(not_found)?;
     blocking(move || {
-        let unreadable = |reason: String| Refusal(StatusCode::NOT_FOUND, reason);
-        let image = sample
-            .images
-            .get(number)
-            .ok_or_else(not_found)?
-            .decode()
-            .map_err(|error| unreadable(error.to_string()))?;
-        let (image, mut jpeg) =
-            (if number == 0 { sample.outlined(&image) } else { image }, Vec::new());
-        let encoded = JpegEncoder::new_with_quality(&mut jpeg, 92).encode(
-            image.rgb(),
-            image.width(),
-            image.height(),
-            ExtendedColorType::Rgb8,
-        );
-        encoded.map_err(|error| unreadable(error.to_string()))?;
-        Ok(([(header::CONTENT_TYPE, "image/jpeg")], jpeg).into_response())
+        let image =
+            sample.images.get(number).ok_or_else(not_found)?.decode().map_err(unreadable)?;
+        jpeg(&if number == 0 { sample.outlined(&image) } else { image })
     })
     .await
+}
+
+async fn frame(desk: Shared, Path((id, number)): Path<(i64, usize)>) -> Result<Response, Refusal> {
+    let sample = at(desk, move |desk| desk.store.sample(id)).await?;
+    let path = sample.and_then(|sample| sample.video).ok_or_else(not_found)?;
+    blocking(move || {
+        let clip = Video::open(path).map_err(unreadable)?;
+        let index = *clip.evenly(FRAMES).get(number).ok_or_else(not_found)?;
+        jpeg(&clip.frames(&[index]).next().ok_or_else(not_found)?.map_err(unreadable)?)
+    })
+    .await
+}
+
+fn jpeg(image: &Image) -> Result<Response, Refusal> {
+    let mut bytes = Vec::new();
+    JpegEncoder::new_with_quality(&mut bytes, 92)
+        .encode(image.rgb(), image.width(), image.height(), ExtendedColorType::Rgb8)
+        .map_err(unreadable)?;
+    Ok(([(header::CONTENT_TYPE, "image/jpeg")], bytes).into_response())
 }
 
 async fn clip(desk: Shared, Path(id): Path<i64>, request: Request) -> Result<Response, Refusal> {

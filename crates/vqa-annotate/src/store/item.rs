@@ -126,4 +126,6 @@ pub(super) struct Fixed {
     pub(super) scene: Option<String>,
     pub(super) regions: Vec<Region>,
     pub(super) extra: Map<String, Value>,
+    /// A hash of the content that the media had when the item was added. The first release did not record it.
+    pub(super) media: Option<String>,
 }

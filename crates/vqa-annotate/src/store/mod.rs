@@ -1,14 +1,16 @@
 //! The SQLite file of items under review.
 
+mod export;
 mod item;
 mod review;
 mod samples;
+mod undo;
 
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use rusqlite::{Connection, Row, Transaction, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, Row, Transaction, TransactionBehavior};
 use serde::de::DeserializeOwned;
 
 pub use self::item::{Action, Candidate, Comment, Item, Progress, Stage};
@@ -59,8 +61,12 @@ impl Store {
             });
         let folder = folder.map_err(|error| Error::file(&path, error))?;
         // By its whole path, so that a name such as `file:x` or `:memory:` is a file too.
-        let connection = Connection::open(folder.join(path.file_name().unwrap_or_default()))
-            .map_err(|error| Error::file(&path, error))?;
+        let file = folder.join(path.file_name().unwrap_or_default());
+        let connection = match safekeep::has_locks(&file) {
+            true => Connection::open(file),
+            false => Connection::open_with_flags_and_vfs(file, OpenFlags::default(), "unix-none"),
+        };
+        let connection = connection.map_err(|error| Error::file(&path, error))?;
         connection
             .busy_timeout(Duration::from_secs(30))
             .map_err(|error| Error::file(&path, error))?;
@@ -73,8 +79,10 @@ impl Store {
                     database.pragma_update(None, "application_id", APPLICATION)?;
                     Ok(database.pragma_update(None, "user_version", VERSION)?)
                 }
-                (APPLICATION, VERSION, _) => Ok(()),
-                (APPLICATION, newer, _) => Err(Error::file(&path, format!("a newer release wrote it, in version {newer}; this one reads up to {VERSION}")).into()),
+                (APPLICATION, version, _) => {
+                    let checked = safekeep::check_version(version as u64, VERSION as u64);
+                    Ok(checked.map_err(|cause| Error::file(&path, cause))?)
+                }
                 _ => Err(Error::file(&path, "it is not a store of annotations").into()),
             }
         })?;

@@ -3,6 +3,7 @@
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::item::Fixed;
+use super::undo::{Before, Recorded};
 use super::{Action, Comment, Fault, Item, Progress, Stage, Store, json_column, to_json};
 use crate::Error;
 
@@ -52,7 +53,7 @@ impl Store {
             }
             let approves = if let Action::Vote { approve, .. } = action { Some(*approve) } else { None };
             let record = "INSERT OR IGNORE INTO actions VALUES (?, ?, ?, ?, ?)";
-            if database.execute(record, params![id, version, person, approves, to_json(action)])? == 0 {
+            if database.execute(record, params![id, version, person, approves, to_json(&Recorded { action, before: Before::of(database, &before)? })])? == 0 {
                 return Err(conflict("you have voted on this already").into());
             }
             database.execute("INSERT INTO people VALUES (?, 1) ON CONFLICT DO UPDATE SET actions = actions + 1", [&person])?;
@@ -121,14 +122,18 @@ fn count_vote(database: &Connection, item: &Item, approve: bool) -> Result<Stage
     database.execute(update, params![approve, cast - 1, alike - 1])?;
     let (approvals, rejections) =
         if approve { (alike, cast - alike) } else { (cast - alike, alike) };
-    Ok(match (2 * approvals > panel, 2 * rejections >= panel) {
+    Ok(outcome(approvals, rejections, panel))
+}
+
+pub(super) fn outcome(approvals: i64, rejections: i64, panel: i64) -> Stage {
+    match (2 * approvals > panel, 2 * rejections >= panel) {
         (true, _) => Stage::Admitted,
         (_, true) => Stage::Revise,
         _ => Stage::Vote,
-    })
+    }
 }
 
-fn item(database: &Connection, id: i64) -> Result<Item, Fault> {
+pub(super) fn item(database: &Connection, id: i64) -> Result<Item, Fault> {
     let query = "SELECT version, json_quote(stage), fixed, candidates, draft,
         (SELECT count(*) FROM media WHERE item = id AND NOT is_clip), EXISTS (SELECT 1 FROM media WHERE item = id AND is_clip)
         FROM items WHERE id = ?";

@@ -1,9 +1,9 @@
-//! Samples into a store, and out of it.
+//! Samples as a store's rows.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use datasets::{Picture, Sample, Writer};
+use datasets::{Picture, Sample};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde_json::json;
 
@@ -12,16 +12,55 @@ use super::{Candidate, Fault, Stage, Store, json_column, to_json};
 use crate::{Draft, Error};
 
 impl Store {
-    /// Adds samples at the stage of revision, and says how many were new.
+    /// Adds samples at the stage of revision, and says how many were new or corrected.
+    ///
+    /// A sample that was added before is corrected only while nobody has worked on it. See [`conflicts`](Self::conflicts).
     pub fn add_for_revision(&mut self, samples: &[Sample]) -> Result<usize, Error> {
         let folder = self.folder.clone();
         self.change(|database| {
-            samples
-                .iter()
-                .map(|sample| {
-                    insert(database, &folder, sample, Stage::Revise, &[]).map(usize::from)
-                })
-                .sum()
+            let add = |sample| {
+                Ok(insert(database, &folder, sample, Stage::Revise, &[])?
+                    || correct(database, &folder, sample)?)
+            };
+            samples.iter().map(|sample| add(sample).map(usize::from)).sum()
+        })
+    }
+
+    /// A line for each of these samples of which the store has another version.
+    pub fn conflicts(&self, samples: &[Sample]) -> Result<Vec<String>, Error> {
+        self.read(|database| {
+            let mut by_id: HashMap<String, Vec<(i64, String)>> = HashMap::new();
+            let mut select = database.prepare(
+                "SELECT fixed ->> 'id', id, origin FROM items WHERE stage != 'discarded'",
+            )?;
+            for row in select.query_map([], |row| row.try_into())? {
+                let (name, id, origin): (String, i64, String) = row?;
+                by_id.entry(name).or_default().push((id, origin));
+            }
+            let origins: HashSet<String> =
+                samples.iter().map(|given| origin(&self.folder, given)).collect();
+            let mut conflicts = Vec::new();
+            for given in samples {
+                let own = origin(&self.folder, given);
+                for (id, origin) in by_id.get(&given.id).into_iter().flatten() {
+                    let stored = sample(database, &self.folder, *id)?;
+                    let places = |sample| {
+                        media(&self.folder, sample).map(|medium| medium.path).collect::<Vec<_>>()
+                    };
+                    let reason = match *origin == own {
+                        true if Draft::of(&stored) != Draft::of(given) => {
+                            "people have worked on it, so their version stays"
+                        }
+                        false if !origins.contains(origin) && places(&stored) == places(given) => {
+                            "the store also has an earlier question under this id"
+                        }
+                        _ => continue,
+                    };
+                    conflicts
+                        .push(format!("sample {:?} differs from the store's: {reason}", given.id));
+                }
+            }
+            Ok(conflicts)
         })
     }
 
@@ -45,29 +84,6 @@ impl Store {
     pub(crate) fn sample(&self, id: i64) -> Result<Option<Sample>, Error> {
         self.read(|database| Ok(sample(database, &self.folder, id).optional()?))
     }
-
-    /// Writes the admitted items as a dataset, each with who reviewed it, and says how many they are.
-    pub fn export(&self, out: impl AsRef<Path>) -> Result<u64, Error> {
-        let (mut writer, mut ids) = (Writer::create(out, None)?, HashSet::new());
-        self.read(|database| {
-            for admitted in database.prepare("SELECT id, version FROM items WHERE stage = 'admitted' ORDER BY id")?.query_map([], |row| row.try_into())? {
-                let (id, version): (i64, i64) = admitted?;
-                let mut sample = sample(database, &self.folder, id)?;
-                let query = "SELECT json_object(
-                    'revised_by', json_group_array(DISTINCT person) FILTER (WHERE action ->> 'action' = 'revise'),
-                    'approved_by', json_group_array(person) FILTER (WHERE version = ?2 AND approves),
-                    'rejected_by', json_group_array(person) FILTER (WHERE version = ?2 AND NOT approves)) FROM actions WHERE item = ?1";
-                let review = database.prepare_cached(query)?.query_row([id, version - 1], |row| json_column(row, 0))?;
-                sample.extra.extend([("reviewed".into(), json!(true)), ("review".into(), review)]);
-                while !ids.insert(sample.id.clone()) {
-                    sample.id += &format!("-{id}");
-                }
-                writer.write(&sample).map_err(Error::from)?;
-            }
-            Ok(())
-        })?;
-        Ok(writer.finish()?)
-    }
 }
 
 fn insert(
@@ -77,11 +93,10 @@ fn insert(
     stage: Stage,
     candidates: &[Candidate],
 ) -> Result<bool, Fault> {
-    let Sample { id, hint, scene, regions, extra, .. } = sample.clone();
     let values = params![
         origin(folder, sample),
         stage.name(),
-        to_json(&Fixed { id, hint, scene, regions, extra }),
+        to_json(&fixed(sample)),
         to_json(&candidates),
         to_json(&Draft::of(sample))
     ];
@@ -96,6 +111,31 @@ fn insert(
         add.execute(params![item, number, medium.is_clip, medium.path, medium.bytes])?;
     }
     Ok(true)
+}
+
+/// Puts a sample's new content in its item, unless anyone has acted on that, and says whether it changed.
+fn correct(database: &Connection, folder: &Path, sample: &Sample) -> Result<bool, Fault> {
+    let mut update = database.prepare_cached(
+        "UPDATE items SET fixed = ?2, draft = ?3, version = version + 1
+         WHERE origin = ?1 AND (fixed != ?2 OR draft != ?3) AND NOT EXISTS (SELECT * FROM actions WHERE item = items.id)",
+    )?;
+    Ok(update.execute((
+        origin(folder, sample),
+        to_json(&fixed(sample)),
+        to_json(&Draft::of(sample)),
+    ))? > 0)
+}
+
+fn fixed(sample: &Sample) -> Fixed {
+    let Sample { id, hint, scene, regions, extra, .. } = sample.clone();
+    Fixed {
+        id,
+        hint,
+        scene,
+        regions,
+        extra,
+        media: sample.media_digest().map(|digest| digest.to_string()),
+    }
 }
 
 struct Medium<'a> {
@@ -140,7 +180,7 @@ fn relative(folder: &Path, file: &Path) -> String {
     way.unwrap_or(file).display().to_string()
 }
 
-fn sample(database: &Connection, folder: &Path, id: i64) -> rusqlite::Result<Sample> {
+pub(super) fn sample(database: &Connection, folder: &Path, id: i64) -> rusqlite::Result<Sample> {
     let read =
         |row: &rusqlite::Row| Ok((json_column::<Fixed>(row, 0)?, json_column::<Draft>(row, 1)?));
     let (fixed, draft) = database
@@ -153,6 +193,7 @@ fn sample(database: &Connection, folder: &Path, id: i64) -> rusqlite::Result<Sam
         scene: sample.scene,
         regions: sample.regions,
         extra: sample.extra,
+        media: _,
     } = fixed;
     for medium in database
         .prepare_cached("SELECT is_clip, path, bytes FROM media WHERE item = ? ORDER BY number")?

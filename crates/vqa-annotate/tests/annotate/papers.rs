@@ -122,3 +122,19 @@ fn a_rule_book_with_numbered_rules_is_no_paper() {
         (vec![], vec![])
     );
 }
+
+#[test]
+fn a_chinese_paper_has_its_own_labels() {
+    let expected =
+        ["红灯亮时应当怎样做？ 停车|加速 = A", "雾天应当开什么灯？ 近光灯|雾灯|不开灯 = AB"];
+    for paper in [
+        "1、红灯亮时应当怎样做？\nA、停车\nB、加速\n答案：A\n2、雾天应当开什么灯？\nA、近光灯\nB、雾灯\nC、不开灯\n答案：AB\n",
+        "1．红灯亮时应当怎样做？\nA.停车 B.加速\n【答案】A\n\n第2题：雾天应当开什么灯？\n（A）近光灯（B）雾灯（C）不开灯\n正确答案：A、B\n",
+    ] {
+        assert_eq!(
+            parse("paper.txt", paper),
+            (expected.map(String::from).into(), vec![]),
+            "{paper}"
+        );
+    }
+}

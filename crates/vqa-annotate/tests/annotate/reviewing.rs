@@ -119,3 +119,102 @@ fn the_first_format_opens_and_other_files_are_refused() {
     std::fs::write(&path, "text ".repeat(200)).unwrap();
     assert_says(Store::open(&path).unwrap_err(), &["review.db", "not a database"]);
 }
+
+#[test]
+fn a_corrected_sample_replaces_its_item_until_people_have_worked_on_that() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = Store::open(folder.path().join("review.db")).unwrap();
+    let mut samples = ["untouched", "revised", "reworded"].map(sample);
+    store.add_for_revision(&samples).unwrap();
+    let revised = store.item(2).unwrap();
+    submit(&mut store, &revised);
+    assert!(store.conflicts(&samples).unwrap().is_empty());
+
+    samples.iter_mut().for_each(|sample| sample.answers = vec!["B".into()]);
+    samples[2].question = "Stop here?".into();
+    assert_eq!(store.add_for_revision(&samples).unwrap(), 2);
+    assert_eq!([1, 2].map(|id| store.item(id).unwrap().draft.answers), [["B"], ["A"]]);
+    assert_says(
+        store.conflicts(&samples).unwrap().join("\n"),
+        &["\"revised\"", "worked on it", "\"reworded\"", "earlier question"],
+    );
+}
+
+#[test]
+fn an_export_replaces_only_an_export_and_only_with_something() {
+    let folder = tempfile::tempdir().unwrap();
+    let [picture, out, source] =
+        ["a.png", "out.jsonl", "source.jsonl"].map(|name| folder.path().join(name));
+    std::fs::write(&picture, "one picture").unwrap();
+    std::fs::write(&source, r#"{"question": "Mine?"}"#).unwrap();
+    let (mut store, mut pictured) =
+        (Store::open(folder.path().join("review.db")).unwrap(), sample("q"));
+    pictured.images.push(datasets::Picture::File(picture.clone()));
+    store.add_for_revision(&[pictured]).unwrap();
+    assert_says(store.export(&out).unwrap_err(), &["nothing is written", "1 at revise"]);
+    assert!(!out.exists());
+
+    store.set_panel(1.try_into().unwrap()).unwrap();
+    let item = store.item(1).unwrap();
+    let voting = submit(&mut store, &item);
+    vote(&mut store, &voting, "voter", true).unwrap();
+    assert_eq!([(); 2].map(|()| store.export(&out).unwrap()), [1, 1]);
+    assert_says(store.export(&source).unwrap_err(), &["source.jsonl", "not an earlier export"]);
+
+    std::fs::write(&picture, "another one").unwrap();
+    assert_eq!(store.stale().unwrap(), ["q"]);
+    assert!(store.export(&out).is_err() && read(&out).len() == 1);
+}
+
+#[test]
+fn every_action_can_be_undone_until_someone_builds_on_it() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = Store::open(folder.path().join("review.db")).unwrap();
+    store.set_panel(3.try_into().unwrap()).unwrap();
+    store.add_for_revision(&[sample("q")]).unwrap();
+    let first = store.item(1).unwrap();
+    let mut draft = first.draft.clone();
+    draft.question = "Go?".into();
+    let mut item = first.clone();
+    for action in [Action::Discard, Action::Revise { draft }] {
+        store.act(1, item.version, "reviser", &action).unwrap();
+        item = store.undo(1, "Reviser").unwrap();
+        assert_eq!((item.stage, &item.draft), (Stage::Revise, &first.draft));
+    }
+
+    item = submit(&mut store, &item);
+    vote(&mut store, &item, "one", true).unwrap();
+    let before = serde_json::json!(store.progress().unwrap());
+    assert!(matches!(store.undo(1, "reviser"), Err(Error::Conflict { .. })));
+    assert_eq!(vote(&mut store, &item, "two", true).unwrap().stage, Stage::Admitted);
+    item = store.undo(1, "two").unwrap();
+    assert_eq!(serde_json::json!(store.progress().unwrap()), before);
+
+    // The first vote still counts, and only once.
+    assert!(store.next(Stage::Vote, "one", 0).unwrap().is_none());
+    assert_eq!(vote(&mut store, &item, "three", true).unwrap().stage, Stage::Admitted);
+}
+
+#[test]
+fn a_rewritten_sample_loses_what_its_teacher_said() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut store = Store::open(folder.path().join("review.db")).unwrap();
+    store.set_panel(1.try_into().unwrap()).unwrap();
+    let mut samples = [sample("kept"), sample("rewritten")];
+    samples
+        .iter_mut()
+        .for_each(|sample| _ = sample.extra.insert(Sample::TEACHER.into(), "A".into()));
+    store.add_for_revision(&samples).unwrap();
+    for (id, question) in [(1, "Stop?"), (2, "Go?")] {
+        let mut item = store.item(id).unwrap();
+        item.draft.question = question.into();
+        item = submit(&mut store, &item);
+        vote(&mut store, &item, "one", true).unwrap();
+    }
+    store.export(folder.path().join("out.jsonl")).unwrap();
+    let exported = read(folder.path().join("out.jsonl"));
+    assert_eq!(
+        Vec::from_iter(exported.iter().map(|sample| sample.extra.contains_key(Sample::TEACHER))),
+        [true, false]
+    );
+}

@@ -9,7 +9,7 @@ use datasets::{Region, Sample};
 use image::codecs::jpeg::JpegEncoder;
 use image::{DynamicImage, ImageResult, RgbImage};
 use serde::Serialize;
-use vlm_api::{Image, Observation, option_letter};
+use vlm_api::{Image, Observation, Passage, Video, option_letter};
 
 use crate::scores::{Sheet, format_score};
 use crate::visit::{Pictures, visit};
@@ -17,6 +17,7 @@ use crate::{Error, Event, OnEvent, Prediction};
 
 const THUMBNAIL_EDGE: u32 = 360;
 const THUMBNAIL_QUALITY: u8 = 72;
+const CLIP_FRAMES: usize = 3;
 
 #[derive(Serialize)]
 pub(super) struct Listing<'a> {
@@ -34,6 +35,7 @@ struct Card<'a> {
     options: Vec<Choice<'a>>,
     references: &'a [String],
     prediction: &'a Prediction,
+    sources: Vec<Vec<&'a Passage>>,
     verdict: &'static str,
     scores: Vec<(&'static str, String)>,
     baseline: Option<BaselineAnswer<'a>>,
@@ -119,6 +121,7 @@ fn card<'a>(sheet: &Sheet<'a>, baseline: Option<&Sheet<'a>>, row: usize) -> Card
         options: options.collect(),
         references: if sample.options.is_empty() { &sample.answers } else { &[] },
         prediction,
+        sources: Passage::by_section(&prediction.passages),
         verdict: verdict(sheet, row),
         scores: scores.collect(),
         baseline: baseline.map(|baseline| BaselineAnswer {
@@ -156,7 +159,10 @@ fn thumbnails(sample: &Sample, prediction: &Prediction, pictures: &Pictures) -> 
             evidence.cloned().collect(),
         )
     };
-    images.iter().enumerate().flat_map(of_image).collect()
+    let clip = sample.video.as_ref().and_then(|path| Video::open(path).ok());
+    let frames = clip.iter().flat_map(|clip| clip.frames(&clip.evenly(CLIP_FRAMES))).flatten();
+    let frames = frames.flat_map(|frame| thumbnail(&frame, &[], Vec::new()));
+    images.iter().enumerate().flat_map(of_image).chain(frames).collect()
 }
 
 fn thumbnail(

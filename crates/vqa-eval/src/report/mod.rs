@@ -32,7 +32,7 @@ pub(crate) fn render(
         plots => plots::score_plots(scores),
         letters => plots::letter_plot(sheet),
         listing,
-        style => include_str!("style.css"),
+        style => [local_web::STYLE, include_str!("style.css")].concat(),
         script => include_str!("filter.js"),
     };
     let mut templates = Environment::new();

@@ -34,6 +34,7 @@ const ROAD_SCENE_VQA: Layout = Layout {
     note: "Laid out as in RoadSceneVQA. CIDEr runs from 0 to 10. SPICE is approximated by rules, \
            and does not compare with published SPICE.",
     columns: &[
+        ("short_answer", "Short answer"),
         ("exact_match", "Exact match"),
         ("rouge_l", "ROUGE-L"),
         ("bleu_4", "BLEU-4"),
@@ -46,7 +47,7 @@ const ROAD_SCENE_VQA: Layout = Layout {
 
 const CODA_LM: Layout = Layout {
     title: "CODA-LM",
-    note: "The judge's mean rating for each task. Its prompt is not CODA-LM's own, so these do \
+    note: "The judge's mean rating for each task. The questions and its prompt are not CODA-LM's own, so these do \
            not compare with the leaderboard.",
     columns: &[
         ("general_text_score", "General"),

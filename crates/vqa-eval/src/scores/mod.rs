@@ -13,7 +13,7 @@ use vqa_metrics::{Bootstrap, Interval, Metric};
 pub(crate) use outline::{format_difference, format_score};
 pub(crate) use sheet::Sheet;
 
-use crate::{Event, OnEvent, Setup};
+use crate::{ChoiceSource, Event, OnEvent, Setup};
 
 const VERSION: u32 = 1;
 
@@ -92,7 +92,7 @@ pub struct Difference {
     pub difference: f64,
     /// The difference's interval, where there are at least two scenes to draw from.
     pub interval: Option<Interval>,
-    /// The two-sided bootstrap p-value, likewise.
+    /// The two-sided p-value of a paired test, likewise.
     pub p_value: Option<f64>,
 }
 
@@ -217,7 +217,25 @@ fn warnings(sheet: &Sheet, baseline: Option<&Sheet>, counts: Counts) -> Vec<Stri
     });
     let predictions = sheet.record.predictions.iter().flatten();
     let shortened = predictions.filter(|prediction| !prediction.warnings.is_empty()).count();
+    let source = sheet.record.setup.choice_source();
+    let single_choices =
+        || sheet.record.rows().filter(|&row| sheet.sample(row).kind() == Kind::SingleChoice);
+    let is_unscored = |&row: &usize| {
+        let prediction = sheet.prediction(row);
+        source == ChoiceSource::Scores
+            && !prediction.has_failed()
+            && prediction.probabilities.is_empty()
+    };
+    let differs = baseline.is_some_and(|baseline| baseline.record.setup.choice_source() != source);
     let tallies = [
+        (
+            single_choices().filter(is_unscored).count(),
+            "choices read from a reply, as the model gave no probabilities",
+        ),
+        (
+            if differs { single_choices().count() } else { 0 },
+            "choices that one run scored and the other read from a reply, which alone can make a difference",
+        ),
         (dataset.bad_records, "records of the dataset that could not be read, and are left out"),
         (dataset.samples.len() - counts.samples, "samples not yet asked, which are left out"),
         (counts.failed, "samples that failed and score zero, which a rerun asks again"),
@@ -229,5 +247,16 @@ fn warnings(sheet: &Sheet, baseline: Option<&Sheet>, counts: Counts) -> Vec<Stri
     ];
     let tallies = tallies.into_iter().filter(|&(count, _)| count > 0);
     let of_metrics = sheet.open.warnings.iter().map(ToString::to_string);
-    tallies.map(|(count, what)| format!("{what}: {count}")).chain(of_metrics).collect()
+    let is_coda_lm = |row| {
+        let task = sheet.sample(row).task.as_deref().unwrap_or_default();
+        ["general_perception", "region_perception", "driving_suggestion"].contains(&task)
+    };
+    let unofficial = sheet.record.rows().any(is_coda_lm).then(|| {
+        "CODA-LM's official questions and judge are not used, so these scores do not compare with its leaderboard".to_owned()
+    });
+    tallies
+        .map(|(count, what)| format!("{what}: {count}"))
+        .chain(of_metrics)
+        .chain(unofficial)
+        .collect()
 }

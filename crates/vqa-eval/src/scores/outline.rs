@@ -34,7 +34,7 @@ impl Scores {
     /// The scores worth a plot, or a line for each category in a terminal.
     pub(crate) fn headlines(&self) -> impl Iterator<Item = &'static str> {
         let has = |name: &&str| self.overall.values.contains_key(*name);
-        let open = ["gpt_score", "vqa_accuracy", "exact_match"].into_iter().find(has);
+        let open = ["gpt_score", "vqa_accuracy", "short_answer"].into_iter().find(has);
         let combined = has(&"open_score").then_some("safedrive_score");
         ["accuracy"].into_iter().filter(has).chain(open).chain(combined)
     }

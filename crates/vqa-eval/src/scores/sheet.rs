@@ -71,9 +71,9 @@ impl<'a> Sheet<'a> {
         self.record.predictions[row].as_ref().expect("only rows with a prediction are scored")
     }
 
-    /// An open answer is right if a judge gives it half marks or, with no judge, if it is exact.
+    /// An open answer is right if a judge gives it half marks or, with no judge, if it states a reference.
     pub(crate) fn is_right(&self, row: usize) -> Option<bool> {
-        let mut columns = ["accuracy", "gpt_score", "exact_match"].into_iter();
+        let mut columns = ["accuracy", "gpt_score", "short_answer"].into_iter();
         columns.find_map(|name| self.columns.get(name)?.value(row)).map(|value| value >= 0.5)
     }
 
@@ -120,17 +120,10 @@ impl<'a> Sheet<'a> {
         options: &ScoreOptions,
         on_event: OnEvent,
     ) -> Result<(), Error> {
-        let item = |&row: &usize| {
-            let sample = self.sample(row);
-            let answer = &self.prediction(row).answer;
-            let answer = &answer[..answer.floor_char_boundary(Item::MAX_TEXT_BYTES)];
-            let mut item = Item::new(sample.id.as_str(), answer, &sample.answers);
-            item.question = Some(sample.full_question());
-            item
-        };
-        let items: Vec<Item> = rows.iter().map(item).collect();
+        let items: Vec<Item> =
+            rows.iter().map(|&row| self.prediction(row).item(self.sample(row))).collect();
         let mut options = options.clone();
-        options.metrics.push(Metric::ExactMatch);
+        options.metrics.extend([Metric::ExactMatch, Metric::ShortAnswer]);
         if items.iter().all(|item| item.references.len() == VQA_REFERENCES) {
             options.metrics.push(Metric::VqaAccuracy);
         }

@@ -153,3 +153,38 @@ fn a_shard_that_does_not_exist_is_refused() {
         assert_fails_with(text.parse::<Shard>(), "from 1 to N");
     }
 }
+
+#[test]
+fn a_picture_or_a_frame_of_equal_size_is_known_by_its_content() {
+    for (key, name, file) in
+        [("images", json!(["a.bmp"]), "a.bmp"), ("video", json!("clip"), "clip/1.bmp")]
+    {
+        let bench = Bench::new([with(choice(1, "A", &["A"]), json!({key: name}))]);
+        fs::create_dir(bench.path("clip")).unwrap();
+        let predict = |out| bench.predict(out, &Scripted::echo(), &RunOptions::default());
+        bench.paint(file, 8, [1, 2, 3]);
+        predict("first").unwrap();
+        bench.paint(file, 8, [3, 2, 1]);
+        assert_fails_with(predict("first"), "had another picture or clip");
+        assert_fails_with(
+            Run::merge(bench.path("merged"), &bench.dataset(), &[bench.path("first")]),
+            "had another",
+        );
+
+        predict("second").unwrap();
+        let mut options = offline();
+        options.baseline = Some(bench.path("first"));
+        assert_fails_with(bench.report("second", &options), "had another");
+    }
+}
+
+#[test]
+fn files_that_no_run_wrote_are_not_replaced() {
+    let bench = three_questions();
+    fs::write(bench.path("report.html"), "mine").unwrap();
+    assert_fails_with(
+        bench.predict("", &Scripted::echo(), &RunOptions::default()),
+        "it has a report.html",
+    );
+    assert_eq!(bench.read("report.html"), "mine");
+}

@@ -107,10 +107,10 @@ fn two_runs_are_compared_over_the_samples_that_both_have() {
 
     let paired = scores.overall.against_baseline["accuracy"];
     assert_eq!((paired.samples, paired.baseline, paired.difference), (40, 0.5, 0.5));
-    // A binomial of 40 fair draws lies between 14 and 26 in 95 cases of 100.
+    // `expected((20, 20, 0, 0))` in `reference/proportions.py`.
     let interval = paired.interval.unwrap();
     assert!(
-        (interval.low - 0.35).abs() < 0.03 && (interval.high - 0.65).abs() < 0.03,
+        (interval.low - 0.277).abs() < 0.002 && (interval.high - 0.662).abs() < 0.002,
         "{paired:?}"
     );
     assert!(paired.p_value.unwrap() < 0.01);
@@ -132,7 +132,12 @@ fn a_scene_is_resampled_whole() {
     };
     let scores = Bench::new((0..100).map(sample)).evaluate("out", &Scripted::echo(), &offline());
     let interval = scores.overall.intervals["accuracy"];
-    assert_eq!((interval.low, interval.high), (0.0, 1.0));
+    // Clopper and Pearson's for one of two, and not for fifty of a hundred.
+    let high = 0.975f64.sqrt();
+    assert!(
+        (interval.low - (1.0 - high)).abs() < 1e-9 && (interval.high - high).abs() < 1e-9,
+        "{interval:?}"
+    );
 }
 
 #[test]

@@ -5,8 +5,8 @@
 //! CRC-32, the record's offset and its length; then the number of slots, the version and a
 //! signature. Numbers take four bytes, highest first.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::Error;
@@ -26,12 +26,8 @@ impl Dictionary {
     /// `None` if the file is missing, cut short or out of date, and so must be made again.
     pub(super) fn open(path: &Path) -> Result<Option<Self>, Error> {
         let Ok((mut file, slots, version)) = read_footer(path) else { return Ok(None) };
-        if version > VERSION {
-            return Err(Error::file(
-                path,
-                "a newer release wrote this table; upgrade, or delete it",
-            ));
-        }
+        safekeep::check_version(version.into(), VERSION.into())
+            .map_err(|cause| Error::file(path, cause))?;
         let mut slots = vec![0; slots * TRIPLE];
         let start = SeekFrom::End(-((slots.len() + TRIPLE) as i64));
         let read = file.seek(start).and_then(|_| file.read_exact(&mut slots));
@@ -99,18 +95,16 @@ fn checksum(key: &str) -> u32 {
     crc.sum()
 }
 
-/// Writes beside the file's place, and moves it there only when it is complete.
-pub(super) struct DictionaryWriter {
-    path: PathBuf,
-    file: BufWriter<File>,
+/// Writes the records as they come, and then what finds them.
+pub(super) struct DictionaryWriter<'a> {
+    file: &'a mut dyn Write,
     slots: Vec<[u32; 3]>,
     written: u32,
 }
 
-impl DictionaryWriter {
-    pub(super) fn create(path: &Path) -> io::Result<Self> {
-        let file = BufWriter::with_capacity(1 << 20, File::create(path.with_extension("partial"))?);
-        Ok(Self { path: path.to_owned(), file, slots: Vec::new(), written: 0 })
+impl<'a> DictionaryWriter<'a> {
+    pub(super) fn new(file: &'a mut dyn Write) -> Self {
+        Self { file, slots: Vec::new(), written: 0 }
     }
 
     /// A key may be given several values.
@@ -131,8 +125,7 @@ impl DictionaryWriter {
         for number in self.slots.iter().flatten().chain(&footer) {
             self.file.write_all(&number.to_be_bytes())?;
         }
-        self.file.into_inner()?.sync_all()?;
-        fs::rename(self.path.with_extension("partial"), self.path)
+        Ok(())
     }
 }
 
@@ -144,7 +137,7 @@ mod tests {
 
     fn open(bytes: &[u8]) -> Result<Option<Dictionary>, Error> {
         let file = tempfile::NamedTempFile::new().unwrap();
-        fs::write(&file, bytes).unwrap();
+        std::fs::write(&file, bytes).unwrap();
         Dictionary::open(file.path())
     }
 
@@ -169,15 +162,13 @@ mod tests {
     #[test]
     fn keys_with_one_checksum_keep_their_own_values() {
         assert_eq!(checksum("plumless"), checksum("buckeroo"));
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("words.table");
-        let mut writer = DictionaryWriter::create(&path).unwrap();
+        let mut bytes = Vec::new();
+        let mut writer = DictionaryWriter::new(&mut bytes);
         for (key, value) in [("plumless", "1"), ("buckeroo", "2"), ("plumless", "3")] {
             writer.insert(key, value).unwrap();
         }
-        assert!(!path.exists());
         writer.finish().unwrap();
-        let dictionary = Dictionary::open(&path).unwrap().unwrap();
+        let dictionary = open(&bytes).unwrap().unwrap();
         assert_eq!(dictionary.get("plumless").unwrap().as_deref(), Some("1\n3"));
         assert_eq!(dictionary.get("buckeroo").unwrap().as_deref(), Some("2"));
     }

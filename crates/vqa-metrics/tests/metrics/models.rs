@@ -114,3 +114,21 @@ fn judging_resumes_from_its_log() {
     fs::write(&log, entry.replace('1', "2")).unwrap();
     assert!(judged(&items, vec![], Some(&log)).unwrap_err().to_string().contains("newer release"));
 }
+
+#[test]
+fn an_empty_reply_is_never_kept_and_the_first_releases_log_is_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let (log, items) = (folder.path().join("replies.jsonl"), [Item::new(1, "go", ["stop"])]);
+    let rating =
+        |replies| values(&judged(&items, replies, Some(&log)).unwrap(), Metric::GptScore)[0];
+    assert_eq!([rating(vec![" "]), rating(vec!["70"])], [0.0, 0.7]);
+
+    let mut entry: serde_json::Value =
+        serde_json::from_str(&fs::read_to_string(&log).unwrap()).unwrap();
+    entry["identity"] = "another judge of the same name".into();
+    fs::write(&log, entry.to_string()).unwrap();
+    assert_eq!(rating(vec!["20"]), 0.2);
+    entry.as_object_mut().unwrap().remove("identity");
+    fs::write(&log, entry.to_string()).unwrap();
+    assert_eq!(rating(vec![]), 0.7);
+}

@@ -55,3 +55,50 @@ fn a_selection_totals_counts_not_scores() {
     let scores = offline(&items, &[Metric::Bleu1]).unwrap();
     assert_close(&[scores.series(Metric::Bleu1).unwrap().select([0, 2]).total()], &[0.75]);
 }
+
+#[test]
+fn right_and_wrong_answers_get_scipys_exact_intervals_and_tests() {
+    #[derive(serde::Deserialize)]
+    struct Case {
+        table: [usize; 4],
+        interval: [f64; 2],
+        p_value: f64,
+        difference: [f64; 2],
+    }
+    for line in include_str!("../expected/proportions.jsonl").lines() {
+        let case: Case = serde_json::from_str(line).unwrap();
+        let ([both, gains, losses, _], count) = (case.table, case.table.iter().sum());
+        let system = series(count, |index| index < both + gains);
+        let baseline = series(count, |index| {
+            index < both || (both + gains..both + gains + losses).contains(&index)
+        });
+        let Interval { low, high, .. } = Bootstrap::default().interval(&system, &[]).unwrap();
+        let compared = Bootstrap::default().compare(&system, &baseline, &[]).unwrap();
+        assert_close(
+            &[low, high, compared.p_value],
+            &[case.interval[0], case.interval[1], case.p_value],
+        );
+        // The reference is drawn at random.
+        let errors = [
+            compared.interval.low - case.difference[0],
+            compared.interval.high - case.difference[1],
+        ];
+        assert!(errors.iter().all(|error| error.abs() < 3e-3), "{line}: {compared:?}");
+    }
+}
+
+/// Five gains and no loss are one of the 2⁵ ways to exchange them, and its mirror image is another.
+#[test]
+fn five_steady_gains_are_not_significant_by_scene_or_for_any_other_score() {
+    let names: Vec<_> = (0..90).map(|index| (index / 10).to_string()).collect();
+    let scenes: Vec<_> = names.iter().map(|name| Some(name.as_str())).collect();
+    let by_scene = Bootstrap::default().compare(
+        &series(90, |_| true),
+        &series(90, |index| index < 40),
+        &scenes,
+    );
+    let partly =
+        |gain: f64| (0..9).map(|index| 0.3 + gain * f64::from(index < 5)).collect::<Series>();
+    let of_scores = Bootstrap::default().compare(&partly(0.2), &partly(0.0), &[]);
+    assert_close(&[by_scene.unwrap().p_value, of_scores.unwrap().p_value], &[2.0 / 32.0; 2]);
+}

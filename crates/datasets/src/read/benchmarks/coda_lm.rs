@@ -44,11 +44,7 @@ pub(in crate::read) fn is_converted(path: &Path) -> bool {
     TASKS.contains(&&*paths::stem(path)) && paths::folder_name(paths::folder(path)) == "vqa_anno"
 }
 
-pub(in crate::read) fn records(
-    path: &Path,
-    root: Option<&Path>,
-    warnings: &mut Vec<String>,
-) -> Result<Records, Error> {
+pub(in crate::read) fn records(path: &Path, root: Option<&Path>) -> Result<Records, Error> {
     if is_converted(path) {
         return converted_records(path, root);
     }
@@ -58,12 +54,10 @@ pub(in crate::read) fn records(
         (paths::folder(path), vec![path.to_owned()])
     };
     let root = root.map_or_else(|| paths::above(folder, 2), Path::to_owned);
-    let has_answers = paths::folder_name(folder) != "Test";
-    if !has_answers {
-        warnings.push(format!("{}: CODA-LM's Test split is read without answers", path.display()));
-    }
+    // Some copies of the test split have their answers withheld.
+    let needs_answers = paths::folder_name(folder) != "Test";
     Ok(Box::new(files.into_iter().flat_map(move |file| {
-        file_records(file.into(), &root, has_answers).unwrap_or_else(|error| vec![Err(error)])
+        file_records(file.into(), &root, needs_answers).unwrap_or_else(|error| vec![Err(error)])
     })))
 }
 
@@ -71,7 +65,7 @@ fn is_split_folder(path: &Path) -> bool {
     SPLITS.contains(&&*paths::name(path)) && path.is_dir()
 }
 
-fn annotation_files(folder: &Path) -> Result<Vec<PathBuf>, Error> {
+pub(in crate::read) fn annotation_files(folder: &Path) -> Result<Vec<PathBuf>, Error> {
     let (splits, mut files): (Vec<_>, Vec<_>) =
         entries(folder)?.into_iter().partition(|entry| is_split_folder(entry));
     files.retain(|file| paths::extension(file) == "json");
@@ -92,7 +86,7 @@ fn picture_of(file: &Path) -> Option<String> {
 fn file_records(
     file: Arc<Path>,
     root: &Path,
-    has_answers: bool,
+    needs_answers: bool,
 ) -> Result<Vec<Result<Record, Error>>, Error> {
     let picture = picture_of(&file)
         .ok_or_else(|| Error::file(&file, "its name should give its picture, as val_0001.json"))?;
@@ -101,14 +95,14 @@ fn file_records(
 
     let record = |task: &str, id: String, key: String, answer: &Value| {
         let mut record = Record::object(Place::new(&file, Spot::Key(key.into())), Map::new());
-        if has_answers && answer.is_null() {
+        if needs_answers && answer.is_null() {
             return Err(record.place.error("the answer is missing"));
         }
         record.root = Some(root.to_owned());
         record.set(Field::Id, format!("{scene}_{id}"));
         record.set(Field::Question, question(task));
         record.set(Field::Images, picture.as_str());
-        record.set(Field::Answers, has_answers.then(|| vec![answer.clone()]));
+        record.set(Field::Answers, vec![answer.clone()]);
         record.set(Field::Task, task);
         record.set(Field::Scene, &*scene);
         Ok(record)

@@ -13,33 +13,55 @@ use crate::{Error, Field, paths};
 
 #[derive(Deserialize)]
 struct Entry {
-    root: PathBuf,
+    root: Option<PathBuf>,
     annotation: PathBuf,
 }
 
 pub(in crate::read) fn is_meta_entry(value: &Value) -> bool {
-    Entry::deserialize(value).is_ok()
+    Entry::deserialize(value).is_ok_and(|entry| {
+        entry.root.is_some() || paths::extension(&entry.annotation).starts_with("json")
+    })
+}
+
+fn meta(path: &Path) -> Option<Map<String, Value>> {
+    let first: Map<String, Value> = Cursor::open(path).ok()?.value().ok()?.parse().ok()?;
+    first.values().any(is_meta_entry).then_some(first)
+}
+
+/// The folder that an entry's paths start from. InternVL's own start from where training is run,
+/// which is above the meta file.
+fn base(meta: &Path, entry: &Entry) -> PathBuf {
+    let folder = paths::folder(meta);
+    let mut candidates = (0..=4).map(|steps| paths::above(folder, steps)).chain([PathBuf::new()]);
+    candidates.find(|base| base.join(&entry.annotation).is_file()).unwrap_or(folder.to_owned())
+}
+
+/// The files of conversations, if this is a meta file.
+pub(in crate::read) fn listed_files(path: &Path) -> Vec<PathBuf> {
+    let entries = meta(path).into_iter().flatten().flat_map(|(_, entry)| Entry::deserialize(entry));
+    entries.map(|entry| base(path, &entry).join(entry.annotation)).collect()
 }
 
 /// Reads a meta file, or a file of conversations.
 pub(in crate::read) fn records(path: &Path, root: Option<&Path>) -> Result<Records, Error> {
-    let first = Cursor::open(path)?.value().and_then(|raw| raw.parse::<Map<String, Value>>());
-    let Some(meta) = first.ok().filter(|meta| meta.values().any(is_meta_entry)) else {
-        return json::records(path);
-    };
-    let (path, root) = (path.to_owned(), root.unwrap_or(paths::folder(path)).to_owned());
-    Ok(Box::new(
-        meta.into_iter().flat_map(move |(name, entry)| {
-            records_or_error(entry_records(&path, &root, name, entry))
-        }),
-    ))
+    let Some(meta) = meta(path) else { return json::records(path) };
+    let (path, root) = (path.to_owned(), root.map(Path::to_owned));
+    Ok(Box::new(meta.into_iter().flat_map(move |(name, entry)| {
+        records_or_error(entry_records(&path, root.as_deref(), name, entry))
+    })))
 }
 
-fn entry_records(meta: &Path, root: &Path, name: String, entry: Value) -> Result<Records, Error> {
+fn entry_records(
+    meta: &Path,
+    root: Option<&Path>,
+    name: String,
+    entry: Value,
+) -> Result<Records, Error> {
     let entry = Entry::deserialize(entry)
         .map_err(|cause| Error::file(meta, format!("the entry {}: {cause}", quoted(&name))))?;
-    let root = root.join(entry.root);
-    let records = json::records(&paths::folder(meta).join(entry.annotation))?;
+    let base = base(meta, &entry);
+    let root = root.unwrap_or(&base).join(entry.root.unwrap_or_default());
+    let records = json::records(&base.join(entry.annotation))?;
     Ok(Box::new(records.zip(1_u64..).map(move |(record, position)| {
         let mut record = record?;
         record.root = Some(root.clone());

@@ -23,6 +23,11 @@ struct Reference {
     answer: String,
 }
 
+pub(in crate::read) fn annotations_beside(questions: &Path) -> PathBuf {
+    let name = paths::name(questions);
+    questions.with_file_name(name.replace("OpenEnded_", "").replace("questions", "annotations"))
+}
+
 pub(in crate::read) fn records(
     path: &Path,
     root: Option<&Path>,
@@ -37,8 +42,7 @@ pub(in crate::read) fn records(
     let root = root.unwrap_or(paths::folder(path));
     let root = Some(root.join(&subset)).filter(|inner| inner.is_dir()).unwrap_or(root.to_owned());
 
-    let beside =
-        path.with_file_name(name.replace("OpenEnded_", "").replace("questions", "annotations"));
+    let beside = annotations_beside(path);
     let (annotations, errors) = if beside != path && beside.exists() {
         let (annotations, errors) = read_annotations(&beside)?;
         (Some(annotations), errors)

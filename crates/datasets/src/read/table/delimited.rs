@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::rows::Rows;
+use super::rows::{Dialect, Rows};
 use super::shared_pictures::SharedPictures;
 use super::{HEADING_ROWS, HeadingSearch, Headings, MAX_HEADING_BYTES};
 use crate::read::{Records, until_error};
@@ -12,14 +12,14 @@ use crate::{Error, Place, ReadOptions, paths};
 /// How a file's table is laid out.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
-    separator: u8,
+    dialect: Dialect,
     rows_above_headings: usize,
 }
 
 impl Layout {
     /// The rows below the headings.
     pub(super) fn rows(self, path: &Path) -> Result<Rows, Error> {
-        Rows::open(path, self.separator, self.rows_above_headings + 1)
+        Rows::open(path, self.dialect, self.rows_above_headings + 1)
     }
 }
 
@@ -30,8 +30,10 @@ struct Table {
 }
 
 pub(in crate::read) fn records(path: &Path, options: &ReadOptions) -> Result<Records, Error> {
-    let layout = find_layout(path, options)?;
-    let mut rows = Rows::open(path, layout.separator, layout.rows_above_headings)?;
+    let mut layout = find_layout(path, options)?;
+    layout.dialect.is_plain =
+        layout.dialect.separator == b'\t' && has_a_row_a_line(path, layout.rows_above_headings)?;
+    let mut rows = Rows::open(path, layout.dialect, layout.rows_above_headings)?;
     let place = rows.advance()?.ok_or_else(|| Error::file(path, "it changed while being read"))?;
     let headings = Headings::new(&place, rows.texts(&place)?, options)?;
     let shared = SharedPictures::new(path, layout, &headings);
@@ -47,7 +49,8 @@ fn find_layout(path: &Path, options: &ReadOptions) -> Result<Layout, Error> {
     let mut search = HeadingSearch::new(options);
     let mut best: Option<(usize, Layout)> = None;
     for &separator in separators {
-        let mut rows = Rows::open(path, separator, 0)?;
+        let dialect = Dialect { separator, is_plain: false };
+        let mut rows = Rows::open(path, dialect, 0)?;
         for rows_above_headings in 0..HEADING_ROWS {
             // Under the wrong separator a good file can look broken, so an error only ends the try.
             let Ok(Some(_)) = rows.advance() else { break };
@@ -55,11 +58,26 @@ fn find_layout(path: &Path, options: &ReadOptions) -> Result<Layout, Error> {
             if let Some(rating) = search.rate(cells.map(String::from_utf8_lossy))
                 && best.is_none_or(|(best, _)| rating > best)
             {
-                best = Some((rating, Layout { separator, rows_above_headings }));
+                best = Some((rating, Layout { dialect, rows_above_headings }));
             }
         }
     }
     best.map(|(_, layout)| layout).ok_or_else(|| Error::file(path, search.why_not_found()))
+}
+
+/// Whether every line has as many tabs as the headings, so that no quote is needed to hold a row together.
+fn has_a_row_a_line(path: &Path, rows_above_headings: usize) -> Result<bool, Error> {
+    let mut rows =
+        Rows::open(path, Dialect { separator: b'\t', is_plain: true }, rows_above_headings + 1)?;
+    let width = rows.cells.len();
+    loop {
+        match rows.advance() {
+            Ok(None) => return Ok(width > 1),
+            Ok(Some(_))
+                if rows.cells.len() == width || rows.cells.as_slice().trim_ascii().is_empty() => {}
+            _ => return Ok(false),
+        }
+    }
 }
 
 impl Table {

@@ -14,7 +14,15 @@ use crate::{Error, Place};
 /// complaint, and this row going missing is what gives that away.
 const LAST_ROW: &[u8] = b"\n\0\x04\n";
 
+#[derive(Clone, Copy)]
+pub(super) struct Dialect {
+    pub(super) separator: u8,
+    /// Whether a quote is only text, unless a cell is wholly and properly within quotes.
+    pub(super) is_plain: bool,
+}
+
 pub(super) struct Rows {
+    is_plain: bool,
     reader: csv::Reader<Take<Chain<Text, &'static [u8]>>>,
     file: Arc<Path>,
     /// The latest row.
@@ -23,12 +31,25 @@ pub(super) struct Rows {
 
 impl Rows {
     /// Opens the file and passes over the first `skip` rows.
-    pub(super) fn open(path: &Path, separator: u8, skip: usize) -> Result<Self, Error> {
+    pub(super) fn open(
+        path: &Path,
+        Dialect { separator, is_plain }: Dialect,
+        skip: usize,
+    ) -> Result<Self, Error> {
         let text = text::open(path)?.chain(LAST_ROW).take(0);
         let mut builder = ReaderBuilder::new();
-        builder.delimiter(separator).has_headers(false).flexible(true).buffer_capacity(64 << 10);
-        let mut rows =
-            Self { reader: builder.from_reader(text), file: path.into(), cells: ByteRecord::new() };
+        builder
+            .delimiter(separator)
+            .quoting(!is_plain)
+            .has_headers(false)
+            .flexible(true)
+            .buffer_capacity(64 << 10);
+        let mut rows = Self {
+            is_plain,
+            reader: builder.from_reader(text),
+            file: path.into(),
+            cells: ByteRecord::new(),
+        };
         for _ in 0..skip {
             rows.advance()?;
         }
@@ -60,14 +81,19 @@ impl Rows {
 
     /// The latest row as text.
     pub(super) fn texts(&self, place: &Place) -> Result<Vec<String>, Error> {
-        let text = |cell| str::from_utf8(cell).map(unquote).map_err(|_| place.error(NOT_UTF8));
+        let text = |cell| {
+            str::from_utf8(cell)
+                .map(|cell| unquote(cell, self.is_plain))
+                .map_err(|_| place.error(NOT_UTF8))
+        };
         self.cells.iter().map(text).collect()
     }
 }
 
 /// The parser takes a quote for plain text when a space comes first, as in `a, "b"`.
-fn unquote(cell: &str) -> String {
-    let quoted = cell.strip_prefix(" \"").and_then(|rest| rest.trim_end().strip_suffix('"'));
+fn unquote(cell: &str, is_plain: bool) -> String {
+    let opened = cell.strip_prefix(" \"").or_else(|| cell.strip_prefix('"').filter(|_| is_plain));
+    let quoted = opened.and_then(|rest| rest.trim_end().strip_suffix('"'));
     match quoted {
         Some(inside) if !inside.replace("\"\"", "").contains('"') => inside.replace("\"\"", "\""),
         _ => cell.to_owned(),

@@ -12,7 +12,8 @@ use calamine::{DataRef, Reader, Style, Xlsx, XlsxError};
 use super::{HEADING_ROWS, HeadingSearch, Headings};
 use crate::error::{Spot, quoted, quoted_list};
 use crate::read::{Records, text};
-use crate::{Error, Place, ReadOptions};
+use crate::record::Record;
+use crate::{Error, Picture, Place, ReadOptions};
 
 /// The most columns that a sheet can have.
 const MAX_COLUMNS: u32 = 16_384;
@@ -26,23 +27,41 @@ type Sheet = BTreeMap<u32, Row>;
 struct Row {
     /// By column. Only filled cells are held, so a stray one far away costs nothing.
     cells: BTreeMap<u32, String>,
-    /// A formula's failure, such as `#REF!`.
-    error: Option<String>,
+    /// By column: a formula's failure, such as `#REF!`.
+    errors: BTreeMap<u32, String>,
+    /// Those that were pasted in it or over it, each with its column.
+    pictures: Vec<(u32, Picture)>,
 }
 
-pub(in crate::read) fn records(path: &Path, options: &ReadOptions) -> Result<Records, Error> {
+pub(in crate::read) fn records(
+    path: &Path,
+    options: &ReadOptions,
+    warnings: &mut Vec<String>,
+) -> Result<Records, Error> {
     let (name, mut sheet, heading_row) = find_table(path, options)?;
     let file: Arc<Path> = path.into();
     let place = move |row| Place::new(&file, Spot::SheetRow(Arc::clone(&name), u64::from(row) + 1));
 
     let cells = sheet.remove(&heading_row).unwrap_or_default().into_cells();
     let headings = Headings::new(&place(heading_row), cells, options)?;
-    Ok(Box::new(sheet.split_off(&heading_row).into_iter().filter_map(move |(number, row)| {
-        if let Some(error) = &row.error {
+    let rows = sheet.split_off(&heading_row);
+    if let Some((&number, _)) =
+        rows.iter().find(|(_, row)| row.cells.is_empty() && !row.pictures.is_empty())
+    {
+        let remedy = "a picture starts in a row without a question, and is not used; move its top corner into its row";
+        warnings.push(format!("{}: {remedy}", place(number)));
+    }
+    Ok(Box::new(rows.into_iter().filter_map(move |(number, mut row)| {
+        if let Some(error) = row.errors.values().next() {
             return Some(Err(place(number).error(format!("a cell holds the error {error}"))));
         }
-        let cells = row.into_cells();
-        (!headings.is_filler(&cells)).then(|| Ok(headings.record(place(number), cells)))
+        row.pictures.sort_by_key(|&(column, _)| column);
+        let named = |(column, picture): (u32, Picture)| {
+            (headings.names.get(column as usize).cloned().unwrap_or_default(), picture)
+        };
+        let (pictures, cells) = (row.pictures.drain(..).map(named).collect(), row.into_cells());
+        (!headings.is_filler(&cells))
+            .then(|| Ok(Record { pictures, ..headings.record(place(number), cells) }))
     })))
 }
 
@@ -98,7 +117,9 @@ fn read_sheet(workbook: &mut Workbook, name: &str) -> Result<Sheet, XlsxError> {
         let (row, column) = cell.get_position();
         match cell.get_value() {
             DataRef::Empty => {}
-            DataRef::Error(error) => sheet.entry(row).or_default().error = Some(error.to_string()),
+            DataRef::Error(error) => {
+                _ = sheet.entry(row).or_default().errors.insert(column, error.to_string())
+            }
             value => {
                 let text = shown(value, reader.styles().get(style));
                 sheet.entry(row).or_default().cells.insert(column, text);
@@ -117,14 +138,27 @@ fn read_sheet(workbook: &mut Workbook, name: &str) -> Result<Sheet, XlsxError> {
     }
     drop(reader);
 
+    for picture in
+        workbook.pictures_with_metadata().into_iter().filter(|picture| picture.sheet_name == name)
+    {
+        let row = sheet.entry(picture.row).or_default();
+        // A picture that is placed in a cell leaves an error there, for older programs.
+        row.errors.remove(&picture.col);
+        row.pictures.push((picture.col, Picture::Embedded(picture.data.into())));
+    }
+
     // A cell that is merged downwards, such as one picture beside several questions, is each row's.
     for merged in workbook.merge_cells_by_sheet_name(name)? {
         let (top, column) = merged.start;
-        let Some(text) = sheet.get(&top).and_then(|row| row.cells.get(&column)).cloned() else {
-            continue;
-        };
-        for (_, row) in sheet.range_mut(top..=merged.end.0.max(top)) {
-            row.cells.insert(column, text.clone());
+        let text = sheet.get(&top).and_then(|row| row.cells.get(&column)).cloned();
+        let rows = top..=merged.end.0.max(top);
+        let mut pictures = Vec::new();
+        for (_, row) in sheet.range_mut(rows.clone()) {
+            pictures.extend(row.pictures.extract_if(.., |(own, _)| *own == column));
+        }
+        for (_, row) in sheet.range_mut(rows) {
+            row.cells.extend(text.clone().map(|text| (column, text)));
+            row.pictures.extend(pictures.iter().cloned());
         }
     }
     Ok(sheet)

@@ -53,6 +53,16 @@ impl Rect {
         }
     }
 
+    /// Its place after a page of this height is given a quarter turn clockwise.
+    pub(super) fn turned(self, height: f32) -> Self {
+        Self {
+            left: height - self.bottom,
+            top: self.left,
+            right: height - self.top,
+            bottom: self.right,
+        }
+    }
+
     /// The width that both share. It is negative by the gap between them.
     pub(super) fn shared_width(self, other: Self) -> f32 {
         self.right.min(other.right) - self.left.max(other.left)
@@ -103,4 +113,25 @@ pub(super) struct Page {
     pub height: f32,
     /// In the order in which they were written.
     pub lines: Vec<Text>,
+    /// The quarter turns clockwise that have been given to it, to set its text upright.
+    pub turns: usize,
+}
+
+impl Page {
+    pub(super) fn blank(width: f32, height: f32) -> Self {
+        Self { width, height, ..Self::default() }
+    }
+
+    /// Gives it more quarter turns clockwise.
+    pub(super) fn turn(&mut self, turns: usize) {
+        for _ in 0..turns {
+            self.lines.iter_mut().for_each(|line| line.rect = line.rect.turned(self.height));
+            (self.width, self.height) = (self.height, self.width);
+        }
+        self.turns = (self.turns + turns) % 4;
+    }
+
+    pub(super) fn text(&self) -> String {
+        self.lines.iter().map(|line| line.text.as_str()).collect::<Vec<_>>().join(" ")
+    }
 }

@@ -1,6 +1,8 @@
 //! What is drawn on a page besides its text: the rules of tables, and figures. They are found in
 //! the page's pixels, so raster and vector figures are treated alike.
 
+use std::ops::Range;
+
 use image::RgbImage;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, s};
 
@@ -16,6 +18,11 @@ const MIN_FIGURE_SIDE: f32 = 14.0;
 const MIN_PART_SIDE: f32 = 5.0;
 /// As a share of the page's width. The border of a sign is shorter.
 const MIN_LEVEL_RULE: f32 = 0.3;
+/// In points: a shorter rule that runs between two upright ones is a table's too.
+const MIN_INNER_RULE: f32 = 20.0;
+/// The heights of letters, and the least side of a patch whose lettering belongs to it, in points.
+const LETTER_HEIGHTS: Range<f32> = 3.0..16.0;
+const MIN_DRAWING_SIDE: f32 = 20.0;
 /// Ink behind more words than this is a box around text.
 const MAX_WORDS_IN_FIGURE: usize = 25;
 /// Past this many parts, a page is a texture or a map, and holds no figure that stands apart.
@@ -28,6 +35,8 @@ pub(super) struct Ink {
     pub figures: Vec<Rect>,
     /// Around all that is neither text nor a rule.
     pub bounds: Option<Rect>,
+    /// How many patches of the size of a letter stand in a row outside the known text and the drawings.
+    pub stray_letters: usize,
 }
 
 pub(super) fn find(pixels: &RgbImage, page: &Page) -> Ink {
@@ -36,7 +45,10 @@ pub(super) fn find(pixels: &RgbImage, page: &Page) -> Ink {
     let thickness = (MAX_RULE_THICKNESS * scale).ceil() as usize;
 
     let to_points = |rects: Vec<Rect>| rects.into_iter().map(|rect| rect.scaled(1.0 / scale));
-    let level = rules(mask.view(), (MIN_LEVEL_RULE * pixels.width() as f32) as usize, thickness);
+    let (mut level, short): (Vec<Rect>, Vec<Rect>) =
+        rules(mask.view(), (MIN_INNER_RULE * scale) as usize, thickness)
+            .into_iter()
+            .partition(|rule| rule.width() >= (MIN_LEVEL_RULE * pixels.width() as f32).floor());
     let mut upright: Vec<Rect> = rules(mask.t(), (MIN_UPRIGHT_RULE * scale) as usize, thickness)
         .into_iter()
         .map(|Rect { left, top, right, bottom }| Rect {
@@ -47,6 +59,12 @@ pub(super) fn find(pixels: &RgbImage, page: &Page) -> Ink {
         })
         .collect();
     upright.retain(|rule| level.iter().any(|other| other.is_within(scale, *rule)));
+    level.extend(short.into_iter().filter(|&rule| {
+        let meets = |x: f32| {
+            upright.iter().any(|other| other.is_within(scale, Rect { left: x, right: x, ..rule }))
+        };
+        meets(rule.left) && meets(rule.right)
+    }));
     let text = page.lines.iter().map(|line| line.rect.scaled(scale));
     for rect in level.iter().chain(&upright).copied().chain(text) {
         area(&mut mask, rect).fill(false);
@@ -54,6 +72,7 @@ pub(super) fn find(pixels: &RgbImage, page: &Page) -> Ink {
 
     let mut parts: Vec<Rect> = to_points(components(mask)).collect();
     let bounds = parts.iter().copied().reduce(Rect::union);
+    let stray_letters = count_letters(&parts, page);
     parts.retain(|part| part.width().min(part.height()) >= MIN_PART_SIDE);
     let mut figures = if parts.len() > MAX_PARTS { Vec::new() } else { merge(parts, 0.5) };
     figures.retain(|figure| {
@@ -66,7 +85,26 @@ pub(super) fn find(pixels: &RgbImage, page: &Page) -> Ink {
         upright_rules: to_points(upright).collect(),
         figures,
         bounds,
+        stray_letters,
     }
+}
+
+fn count_letters(parts: &[Rect], page: &Page) -> usize {
+    // A scan's dark border is no drawing.
+    let is_drawing = |part: &&Rect| {
+        part.width().min(part.height()) >= MIN_DRAWING_SIDE && part.width() < 0.7 * page.width
+    };
+    let drawings: Vec<&Rect> = parts.iter().filter(is_drawing).take(MAX_PARTS).collect();
+    let is_letter = |part: &&Rect| {
+        LETTER_HEIGHTS.contains(&part.height())
+            && !drawings.iter().any(|drawing| drawing.holds_centre_of(**part))
+    };
+    let mut letters: Vec<&Rect> = parts.iter().filter(is_letter).collect();
+    letters.sort_by_key(|letter| ((letter.bottom / 4.0) as i32, letter.left as i32));
+    letters
+        .array_windows()
+        .filter(|[letter, next]| letter.is_within(letter.height(), **next))
+        .count()
 }
 
 fn darker_than_paper(pixels: &RgbImage) -> Array2<bool> {

@@ -6,16 +6,18 @@ use regex::Regex;
 
 use super::geometry::{Page, Rect, Text};
 use super::ink::Ink;
+use super::justified;
 use super::lines::{self, Spelling};
 use super::order::{Placed, reading_order};
-use super::tables::{self, Grid};
+use super::tables::{self, Grid, Place};
 use crate::figures::Drawing;
-use crate::read::draft::{Cell, Draft, MAX_LABEL_WORDS, Paragraph};
-use crate::read::plain::BULLET;
+use crate::read::divisions::GUESSED;
+use crate::read::draft::{Draft, Paragraph};
+use crate::read::table::{self, Cell, MAX_LABEL_WORDS};
 use crate::read::{Kind, Picture, PictureSource};
-use crate::words;
+use crate::{numbering, words};
 
-/// How much larger than the body a heading of level 1, 2 and 3 is. Bold alone makes level 4.
+/// How much larger than the body a heading of level 1, 2 and 3 is.
 const HEADING_SIZES: [f32; 3] = [2.5, 1.7, 1.25];
 const MAX_HEADING_WORDS: usize = 24;
 const MAX_CAPTION_WORDS: usize = 90;
@@ -67,9 +69,10 @@ impl Style {
     ) {
         lines::attach_bullets(&mut lines);
         let mut items = Vec::new();
-        for grid in tables::ruled(ink) {
+        for grid in tables::ruled(ink, &lines) {
             items.push(self.table(&grid, &mut lines, &mut figures));
         }
+        let mut lines = justified::rejoin(lines);
         for grid in tables::unruled(&lines) {
             // Captions in a row under their figures look much like a table.
             if !figures.iter().any(|(rect, _)| rect.is_within(CAPTION_GAP, grid.rect)) {
@@ -87,7 +90,7 @@ impl Style {
                 Item::Paragraph(_, next) => draft.add(std::mem::replace(&mut open, next)),
                 Item::Table(_, rows) => {
                     draft.add(std::mem::take(&mut open));
-                    draft.table(rows);
+                    table::write(rows, draft);
                 }
             }
         }
@@ -96,24 +99,23 @@ impl Style {
 
     /// Takes what lies in the grid's cells.
     fn table(&self, grid: &Grid, lines: &mut Vec<Text>, figures: &mut Vec<Figure>) -> Item {
-        let mut cell = |cell: &Rect| {
+        let mut cell = |&Place { rect: cell, columns, continues }: &Place| {
             let mut own = Vec::new();
             for line in lines.extract_if(.., |line| cell.holds_centre_of(line.rect)) {
                 lines::push_in_cell(&mut own, line);
             }
             let figures = figures.extract_if(.., |(rect, _)| cell.holds_centre_of(*rect)).collect();
             let items = reading_order(self.items(own, figures)).into_iter();
-            items
-                .filter_map(
-                    |item| if let Item::Paragraph(_, part) = item { Some(part) } else { None },
-                )
-                .collect()
+            let paragraphs = items.filter_map(|item| {
+                if let Item::Paragraph(_, part) = item { Some(part) } else { None }
+            });
+            Cell { paragraphs: paragraphs.collect(), columns, continues, ..Cell::default() }
         };
         let mut rows: Vec<Vec<Cell>> =
             grid.rows.iter().map(|row| row.iter().map(&mut cell).collect()).collect();
         // Bold type heads a section only in a row that spans the table.
-        for paragraph in rows.iter_mut().filter(|row| row.len() > 1).flatten().flatten() {
-            paragraph.demote();
+        for cell in rows.iter_mut().filter(|row| row.len() > 1).flatten() {
+            cell.paragraphs.iter_mut().for_each(Paragraph::demote);
         }
         Item::Table(grid.rect, rows)
     }
@@ -181,13 +183,15 @@ impl Style {
         let may_head = words::count(&tidy) <= MAX_HEADING_WORDS
             && tidy.contains(char::is_alphabetic)
             && !tidy.starts_with(char::is_lowercase)
-            && !tidy.ends_with(['.', ',', ';', ':']);
+            && !tidy.ends_with(['.', ',', ';', ':', '。', '，', '；', '：']);
         match HEADING_SIZES.iter().position(|ratio| text.size >= ratio * self.body_size) {
             Some(rank) if may_head => Kind::Heading { level: rank + 1 },
-            _ if may_head && (text.bold || NUMBERED.is_match(&tidy)) => Kind::Heading { level: 4 },
-            _ => {
-                Kind::Text { depth: usize::from(BULLET.is_match(&tidy) && !tidy.starts_with('(')) }
-            }
+            _ if may_head && (text.bold || NUMBERED.is_match(&tidy)) => GUESSED,
+            _ => Kind::Text {
+                depth: usize::from(
+                    numbering::item_label(&tidy).is_some() && !tidy.starts_with('('),
+                ),
+            },
         }
     }
 }

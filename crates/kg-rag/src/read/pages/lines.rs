@@ -3,8 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::geometry::{Page, Rect, Text};
-use crate::read::plain::BULLET;
-use crate::words;
+use crate::{numbering, words};
 
 /// Gaps, as shares of a line's height: the least that is a space, the most within a line, and the
 /// most after a bullet.
@@ -18,8 +17,22 @@ const MAX_SIZE_RATIO: f32 = 1.2;
 const MARGIN: f32 = 0.12;
 const NUMBER_MARGIN: f32 = 0.075;
 
+/// Falsely bold and shadowed type is printed again, a hair away, at any later time.
+pub(super) fn without_overprints(pieces: impl Iterator<Item = Text>) -> impl Iterator<Item = Text> {
+    let mut places = FxHashMap::<String, Vec<Rect>>::default();
+    pieces.filter(move |Text { rect, text, .. }| {
+        let places = places.entry(text.trim().to_owned()).or_default();
+        let hair = (0.15 * rect.height()).min(0.3 * rect.width());
+        let is_same =
+            |other: &Rect| (other.left - rect.left).abs().max((other.top - rect.top).abs()) <= hair;
+        let is_new = !places.iter().rev().take(OPEN_PARAGRAPHS).any(is_same);
+        places.push(*rect);
+        is_new
+    })
+}
+
 /// Adds a piece to the latest line, or starts a new one.
-pub(super) fn push(lines: &mut Vec<Text>, piece: Text) {
+pub(super) fn push(lines: &mut Vec<Text>, mut piece: Text) {
     if piece.text.trim().is_empty() {
         return;
     }
@@ -32,6 +45,10 @@ pub(super) fn push(lines: &mut Vec<Text>, piece: Text) {
         let gap = (piece.rect.left - line.rect.right) / line.rect.height().max(piece.rect.height());
         if gap.abs() < WORD_GAP {
             line.bold &= piece.bold;
+            let is_raised = piece.rect.bottom < line.rect.bottom - 0.2 * line.rect.height();
+            if is_raised && piece.size < 0.85 * line.size {
+                piece.text = words::superscript(&piece.text);
+            }
             return line.append(&piece, if gap > SPACE { " " } else { "" });
         }
     }
@@ -42,7 +59,7 @@ pub(super) fn push(lines: &mut Vec<Text>, piece: Text) {
 pub(super) fn attach_bullets(lines: &mut Vec<Text>) {
     let is_bullet = |line: &Text| {
         let label = format!("{} ", line.text.trim());
-        BULLET.find(&label).is_some_and(|bullet| bullet.len() == label.len())
+        numbering::item_label(&label) == Some(label.len())
     };
     let bullets: Vec<Text> = lines.extract_if(.., |line| is_bullet(line)).collect();
     for bullet in bullets.into_iter().rev() {
@@ -72,7 +89,7 @@ pub(super) fn push_in_cell(lines: &mut Vec<Text>, piece: Text) {
 }
 
 impl Text {
-    fn append(&mut self, next: &Self, separator: &str) {
+    pub(super) fn append(&mut self, next: &Self, separator: &str) {
         if next.text.len() > self.text.len() {
             self.size = next.size;
         }
@@ -125,9 +142,12 @@ pub(super) fn paragraphs(mut lines: Vec<Text>, spelling: &Spelling) -> Vec<Text>
                 && paragraph.bold == line.bold
                 && large <= MAX_SIZE_RATIO * small
         };
-        let starts_item = BULLET.is_match(line.text.trim_start());
+        let starts_item = numbering::item_label(line.text.trim_start()).is_some();
+        let opens_division = numbering::division(line.text.trim()).is_some();
         match paragraphs.iter_mut().rev().take(OPEN_PARAGRAPHS).find(continues) {
-            Some((paragraph, last)) if !starts_item => {
+            Some((paragraph, last))
+                if !(starts_item || opens_division && words::ends_sentence(&paragraph.text)) =>
+            {
                 spelling.join(&mut paragraph.text, &line.text);
                 (paragraph.rect, *last) = (paragraph.rect.union(line.rect), line.rect);
             }
@@ -155,8 +175,12 @@ impl Spelling {
         let head = text.rsplit(' ').next().unwrap_or_default();
         match head.strip_suffix(['-', '\u{ad}']) {
             Some(stem) if stem.ends_with(char::is_alphabetic) => {
-                let whole = bare(&format!("{head}{}", next.split(' ').next().unwrap_or_default()));
-                if next.starts_with(char::is_lowercase) && !self.0.contains(&whole) {
+                let tail = next.split(' ').next().unwrap_or_default();
+                let is_known = self.0.contains(&bare(&format!("{head}{tail}")));
+                if next.starts_with(char::is_lowercase)
+                    && !is_known
+                    && !is_compound(&bare(stem), &bare(tail))
+                {
                     text.pop();
                 }
             }
@@ -165,6 +189,13 @@ impl Spelling {
         }
         text.push_str(next);
     }
+}
+
+/// Whether a line ends at a word's own hyphen, as in "right-of-/way", "give-/and-take" and "U-/turn".
+fn is_compound(head: &str, tail: &str) -> bool {
+    let inner =
+        [head.rsplit_once('-').map(|parts| parts.1), tail.split_once('-').map(|parts| parts.0)];
+    head.chars().count() == 1 || inner.into_iter().flatten().any(words::is_stop_word)
 }
 
 fn bare(word: &str) -> String {

@@ -14,6 +14,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(3);
 
 const POPPLER: &str = "Poppler (`apt install poppler-utils`, `brew install poppler`)";
 pub(super) const PDFTOHTML: Program = Program { name: "pdftohtml", package: POPPLER };
+pub(super) const PDFTOTEXT: Program = Program { name: "pdftotext", package: POPPLER };
 pub(super) const PDFTOPPM: Program = Program { name: "pdftoppm", package: POPPLER };
 pub(super) const TESSERACT: Program = Program {
     name: "tesseract",

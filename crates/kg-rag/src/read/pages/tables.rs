@@ -13,26 +13,79 @@ const MAX_WORDS_A_CELL: f32 = 4.0;
 pub(super) struct Grid {
     pub rect: Rect,
     /// The cells of each row, from left to right.
-    pub rows: Vec<Vec<Rect>>,
+    pub rows: Vec<Vec<Place>>,
 }
 
-pub(super) fn ruled(ink: &Ink) -> Vec<Grid> {
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pub rect: Rect,
+    /// How many of the table's columns it spans.
+    pub columns: usize,
+    /// Whether it is the lower part of the cell above.
+    pub continues: bool,
+}
+
+pub(super) fn ruled(ink: &Ink, lines: &[Text]) -> Vec<Grid> {
     let frames = merge(ink.level_rules.iter().chain(&ink.upright_rules).copied(), REACH);
     let grid = |rect: Rect| {
-        let level = ink.level_rules.iter().filter(|rule| rule.is_within(0.0, rect));
-        let rows = spans(rect.top, level.map(|rule| rule.top), rect.bottom).into_iter();
+        let level: Vec<Rect> =
+            ink.level_rules.iter().copied().filter(|rule| rule.is_within(0.0, rect)).collect();
+        let upright = || ink.upright_rules.iter().filter(|rule| rule.is_within(0.0, rect));
+        let all_columns = spans(rect.left, upright().map(|rule| rule.left), rect.right);
         let cells = |[top, bottom]: [f32; 2]| {
             let row = Rect { top, bottom, ..rect };
-            let upright = ink
-                .upright_rules
-                .iter()
-                .filter(|rule| rule.is_level_with(row) && rule.is_within(0.0, row));
-            let columns = spans(rect.left, upright.map(|rule| rule.left), rect.right);
-            columns.into_iter().map(|[left, right]| Rect { left, right, ..row }).collect()
+            let cuts = upright().filter(|rule| rule.is_level_with(row)).map(|rule| rule.left);
+            let place = |[left, right]: [f32; 2]| {
+                let within = all_columns
+                    .iter()
+                    .filter(|[from, to]| (left..right).contains(&from.midpoint(*to)));
+                Place {
+                    rect: Rect { left, right, ..row },
+                    columns: within.count(),
+                    continues: false,
+                }
+            };
+            spans(rect.left, cuts, rect.right).into_iter().map(place).collect()
         };
-        Grid { rect, rows: rows.map(cells).collect() }
+        let rows = spans(rect.top, level.iter().map(|rule| rule.top), rect.bottom);
+        let mut rows: Vec<Vec<Place>> = rows.into_iter().map(cells).collect();
+        mark_merged(&mut rows, &level, lines, &ink.figures);
+        Grid { rect, rows }
     };
     frames.into_iter().map(grid).filter(|grid| grid.rows.iter().any(|row| row.len() > 1)).collect()
+}
+
+/// A cell goes on from the one above if no rule parts them, and their text is one piece.
+fn mark_merged(rows: &mut [Vec<Place>], rules: &[Rect], lines: &[Text], figures: &[Rect]) {
+    // The whole of each cell that reaches down to the latest row.
+    let mut above: Vec<Rect> = Vec::new();
+    for row in rows {
+        let whole = |Place { rect, continues, .. }: &mut Place| {
+            let is_over = |upper: &&Rect| {
+                (upper.left - rect.left).abs().max((upper.right - rect.right).abs()) < 2.0 * REACH
+            };
+            let parts = |rule: &Rect| {
+                (rule.top - rect.top).abs() < 2.0 * REACH
+                    && rule.shared_width(*rect) > 0.25 * rect.width()
+            };
+            let Some(&upper) = above.iter().find(is_over).filter(|_| !rules.iter().any(parts))
+            else {
+                return *rect;
+            };
+            let text_in = |cell: Rect| {
+                lines.iter().map(|line| line.rect).filter(move |&line| cell.holds_centre_of(line))
+            };
+            let gap = text_in(upper)
+                .reduce(Rect::union)
+                .zip(text_in(*rect).min_by(|a, b| a.top.total_cmp(&b.top)));
+            let both = upper.union(*rect);
+            *continues = gap
+                .is_none_or(|(text, next)| next.top - text.bottom < 0.6 * next.height())
+                && !figures.iter().any(|&figure| both.holds_centre_of(figure));
+            if *continues { both } else { *rect }
+        };
+        above = row.iter_mut().map(whole).collect();
+    }
 }
 
 /// The stretches between the cuts.
@@ -69,7 +122,8 @@ fn around(rows: &[&[Text]]) -> Grid {
     let cuts = fullest[1..].iter().map(|cell| cell.rect.left - REACH);
     let columns = spans(rect.left, cuts, rect.right);
     let cells = |row: &&[Text]| {
-        columns.iter().map(|&[left, right]| Rect { left, right, ..bounds(row) }).collect()
+        let place = |rect| Place { rect, columns: 1, continues: false };
+        columns.iter().map(|&[left, right]| place(Rect { left, right, ..bounds(row) })).collect()
     };
     Grid { rect, rows: rows.iter().map(cells).collect() }
 }

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::net::SocketAddr;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
@@ -8,10 +7,9 @@ use vqa_annotate::{Server, Store};
 
 use super::generate::{WritingFlags, open_material, show_events};
 use crate::dataset::DatasetFlags;
-use crate::output;
+use crate::{output, token};
 
 const DEFAULT_STORE: &str = "annotations.db";
-const TOKEN_VARIABLE: &str = "ROADVQA_TOKEN";
 
 /// Serve the page on which people pick, revise and vote on questions
 #[derive(clap::Args)]
@@ -60,16 +58,20 @@ enum Action {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         if let Some(Action::Export { store, out }) = &self.action {
-            let count = existing(store)?.export(out)?;
+            let store = existing(store)?;
+            output::warn(
+                store.stale()?.iter().map(|id| {
+                    format!("sample {id:?} is left out: its picture or clip has changed")
+                }),
+            );
+            let count = store.export(out)?;
             return Ok(writeln!(
-                io::stdout(),
+                output::Stdout,
                 "Wrote {count} admitted samples: {}",
                 out.display()
             )?);
         }
-        let token = std::env::var(TOKEN_VARIABLE).ok().filter(|token| !token.is_empty());
-        let server = Server::bind(self.listen, token.as_deref())
-            .with_context(|| format!("check --listen and {TOKEN_VARIABLE}"))?;
+        let server = Server::bind(self.listen, token::read().as_deref()).context(token::ADVICE)?;
         let samples = self.dataset.as_ref().map(|path| self.reading.read_all(path)).transpose()?;
         let material = open_material(&self.paths, false)?;
         let mut store = if samples.is_none() && self.paths.is_empty() {
@@ -79,8 +81,9 @@ impl Args {
         };
 
         self.panel.map(|size| store.set_panel(size)).transpose()?;
-        let mut added = store.add_for_revision(&samples.unwrap_or_default())?
-            + store.add_for_revision(material.paper_samples())?;
+        let samples = [&samples.unwrap_or_default(), material.paper_samples()].concat();
+        let mut added = store.add_for_revision(&samples)?;
+        output::warn(store.conflicts(&samples)?);
         if material.needs_model() {
             let options = self.writing.options()?;
             added += self.writing.with_author(|author| {
@@ -90,8 +93,7 @@ impl Args {
         if added > 0 {
             output::note(format_args!("Added {added} items"));
         }
-        let link = if token.is_some() { "?token=…" } else { "" };
-        writeln!(io::stdout(), "http://{}/{link}", server.address())?;
+        token::print_link(server.address())?;
         Ok(server.run(store)?)
     }
 }

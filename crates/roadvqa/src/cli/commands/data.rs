@@ -1,4 +1,4 @@
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
@@ -61,6 +61,9 @@ enum Action {
         /// The same seed gives the same parts
         #[arg(long, value_name = "N", default_value_t = SplitOptions::default().seed)]
         seed: u64,
+        /// Replace the parts of an earlier split
+        #[arg(long)]
+        force: bool,
         #[command(flatten)]
         common: Common,
     },
@@ -91,9 +94,10 @@ impl Args {
         match self.action {
             Action::Convert { dataset, out, to, common } => convert(&dataset, &out, to, &common),
             Action::Check { datasets, common } => check(&datasets, &common),
-            Action::Split { dataset, out, test, validation, seed, common } => {
+            Action::Split { dataset, out, test, validation, seed, force, common } => {
                 let mut options = SplitOptions::default();
                 (options.test, options.validation, options.seed) = (test, validation, seed);
+                options.force = force;
                 split(&dataset, out, &options, &common)
             }
             Action::Stats { dataset, plots, common } => stats(&dataset, plots, &common),
@@ -107,7 +111,7 @@ fn convert(dataset: &Path, out: &Path, to: Option<Format>, common: &Common) -> a
     if common.json {
         output::json_line(&converted)?;
     } else {
-        writeln!(io::stdout(), "{}: {}", out.display(), counted(converted.samples, "sample"))?;
+        writeln!(output::Stdout, "{}: {}", out.display(), counted(converted.samples, "sample"))?;
     }
     fail_if_skipped(converted.skipped)
 }
@@ -122,7 +126,7 @@ fn check(paths: &[PathBuf], common: &Common) -> anyhow::Result<()> {
 }
 
 fn print_report(report: &Report) -> anyhow::Result<()> {
-    let mut out = io::stdout().lock();
+    let out = output::Stdout;
     for (&kind, &count) in &report.counts {
         writeln!(out, "{kind}: {count}")?;
         let problems = report.problems.iter().filter(|problem| problem.kind == kind);
@@ -153,18 +157,18 @@ fn split(
         for part in &split.parts {
             let (samples, groups) =
                 (counted(part.samples, "sample"), counted(part.groups, "group"));
-            writeln!(io::stdout(), "{}: {samples} in {groups}", part.path.display())?;
+            writeln!(output::Stdout, "{}: {samples} in {groups}", part.path.display())?;
         }
     }
     fail_if_skipped(split.skipped)
 }
 
 fn stats(dataset: &Path, plots: Option<PathBuf>, common: &Common) -> anyhow::Result<()> {
+    safekeep::protect_inputs(&plots, common.reading.files(dataset))?;
     let stats = datasets::stats(dataset, &common.reading.options(), &mut progress())?;
     if let Some(plots) = plots {
         let title = dataset.file_name().unwrap_or(dataset.as_os_str()).to_string_lossy();
-        std::fs::write(&plots, stats.to_html(&title))
-            .with_context(|| format!("cannot write {}", plots.display()))?;
+        safekeep::write(&plots, stats.to_html(&title))?;
     }
     if common.json {
         output::json_line(&stats)?;
@@ -199,7 +203,7 @@ fn print_stats(stats: &Stats) -> io::Result<()> {
         ("common in answers", words(&stats.frequent_answer_words)),
     ];
     let mut rows = rows.into_iter().filter_map(|(name, text)| Some((name, text?)));
-    rows.try_for_each(|(name, text)| writeln!(io::stdout(), "{name:<20} {text}"))
+    rows.try_for_each(|(name, text)| writeln!(output::Stdout, "{name:<20} {text}"))
 }
 
 /// Names with their counts, on one line.
@@ -207,7 +211,7 @@ fn listed<'a>(counts: impl IntoIterator<Item = (impl ToString, &'a u64)>) -> Opt
     let mut counts = counts.into_iter();
     let shown = counts.by_ref().take(MAX_SHOWN);
     let mut items: Vec<_> = shown
-        .map(|(name, count)| format!("{} {count}", name.to_string().replace(char::is_control, " ")))
+        .map(|(name, count)| format!("{} {count}", name.to_string().replace(['\n', '\t'], " ")))
         .collect();
     items.extend(Some(counts.count()).filter(|&more| more > 0).map(|more| format!("{more} more")));
     (!items.is_empty()).then(|| items.join(", "))

@@ -1,5 +1,3 @@
-use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +8,7 @@ use vqa_metrics::Metric;
 use super::score::ScoringFlags;
 use crate::dataset::DatasetFlags;
 use crate::documents::DocumentFlags;
-use crate::model::{JudgeFlags, ModelFlags};
+use crate::model::{JudgeFlags, ModelFlags, RuntimeFlags};
 use crate::output;
 
 const MAX_DATASET_WARNINGS: usize = 20;
@@ -37,7 +35,7 @@ pub(crate) struct Args {
     /// Ask only share I of N, counted from 1; `eval merge` joins the shares
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Take a single choice from the options' probabilities instead of a written reply
+    /// Take a single choice from the options' probabilities [default: as the baseline did; else only with documents]
     #[arg(long)]
     score_options: bool,
     /// Ask once with each option in first place, against position bias
@@ -97,6 +95,8 @@ struct SavedRunFlags {
     #[command(flatten)]
     report: ReportFlags,
     #[command(flatten)]
+    runtime: RuntimeFlags,
+    #[command(flatten)]
     reading: DatasetFlags,
 }
 
@@ -128,10 +128,10 @@ impl Args {
             None => self.predict(),
             Some(Action::Merge { shards, out, saved }) => {
                 let dataset = saved.dataset_of(&shards[0])?;
-                saved.report.write(&Run::merge(out, &dataset, shards)?, out)
+                saved.report.write(&Run::merge(out, &dataset, shards)?, out, &saved.runtime)
             }
             Some(Action::Report { run, saved }) => {
-                saved.report.write(&Run::open(run, &saved.dataset_of(run)?)?, run)
+                saved.report.write(&Run::open(run, &saved.dataset_of(run)?)?, run, &saved.runtime)
             }
         }
     }
@@ -142,32 +142,27 @@ impl Args {
         self.report.check()?;
         let dataset = open_dataset(dataset, &self.reading)?;
 
-        let mut settings = BTreeMap::new();
-        let model = self.documents.assistant(self.model.builder(&self.detector)?, || {
-            let model;
-            (model, settings) = self.model.load_with_settings()?;
-            Ok(model)
-        })?;
-        if self.documents.are_given() {
-            settings.extend(self.documents.settings());
-        }
+        let model =
+            self.documents.assistant(self.model.builder(&self.detector)?, || self.model.load())?;
 
         let mut options = RunOptions::default();
         options.generate = self.model.generate_options();
-        options.choice_source =
-            if self.score_options { ChoiceSource::Scores } else { ChoiceSource::Reply };
+        options.choice_source = match &self.report.baseline {
+            _ if self.score_options => ChoiceSource::Scores,
+            Some(baseline) => Setup::read(baseline)?.choice_source(),
+            None => ChoiceSource::Auto,
+        };
         options.frames = self.frames.map(NonZero::get);
         options.with_reasoning = self.with_reasoning;
         options.rotate = self.rotate;
         options.open_instruction = self.instruction.clone();
-        options.model_settings = settings;
         options.limit = self.limit.map(NonZero::get);
         options.shard = self.shard;
         options.concurrency = self.model.concurrency();
         let run = Run::predict(out, &dataset, &model, &options, &mut show_events())?;
         // A judge or an embedder may need the memory.
         drop(model);
-        self.report.write(&run, out)
+        self.report.write(&run, out, &self.model.runtime())
     }
 }
 
@@ -194,12 +189,12 @@ impl ReportFlags {
         Ok(())
     }
 
-    fn write(&self, run: &Run, folder: &Path) -> anyhow::Result<()> {
+    fn write(&self, run: &Run, folder: &Path, runtime: &RuntimeFlags) -> anyhow::Result<()> {
         let papers = || [ReportOptions::WORD_METRICS, &[Metric::SemScore]].concat();
         let mut metrics = self.metrics.clone().unwrap_or_else(papers);
         let (mut embedder, mut judge) = (None, None);
         if run.has_open_questions() {
-            judge = self.judge.load()?;
+            judge = self.judge.load(runtime)?;
             metrics.extend(judge.as_ref().map(|_| Metric::GptScore));
             match self.scoring.embedder(&metrics) {
                 Err(error) if self.metrics.is_none() => {
@@ -213,6 +208,7 @@ impl ReportFlags {
         let mut options = ReportOptions::default();
         options.open = self.scoring.options(&metrics, embedder.as_deref());
         options.open.judge = judge.as_deref();
+        options.open.judge_concurrency = self.judge.concurrency(runtime);
         options.baseline = self.baseline.clone();
         options.listed_samples = self.listed;
         let scores = run.report(&options, &mut show_events())?;
@@ -225,7 +221,7 @@ impl ReportFlags {
         if self.json {
             return output::json_line(&scores);
         }
-        Ok(writeln!(io::stdout(), "{scores}Report: {}", folder.join("report.html").display())?)
+        Ok(writeln!(output::Stdout, "{scores}Report: {}", folder.join("report.html").display())?)
     }
 }
 
@@ -244,6 +240,7 @@ fn show_events() -> impl FnMut(Event) {
     let mut meter = output::Meter::default();
     move |event| match event {
         Event::Resumed { kept } => output::note(format_args!("Resuming after {kept} answers")),
+        Event::Warning(warning) => output::warn([warning]),
         Event::Failed { id, reason } => {
             meter.note(format_args!("warning: sample {id:?}: {reason}"))
         }

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::num::NonZero;
 use std::path::PathBuf;
 
@@ -31,6 +30,9 @@ pub(crate) struct Args {
     /// Print the built-in prompts as a file for --prompts, and stop
     #[arg(long)]
     print_prompts: bool,
+    /// Replace the file that an earlier run finished
+    #[arg(long)]
+    force: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -67,10 +69,12 @@ enum Kind {
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
         let Some(out) = self.out.as_ref().filter(|_| !self.print_prompts) else {
-            return Ok(write!(io::stdout(), "{}", Prompts::BUILT_IN)?);
+            return Ok(write!(output::Stdout, "{}", Prompts::BUILT_IN)?);
         };
         let mut options = self.writing.options()?;
         (options.count, options.queue) = (self.count.map(NonZero::get), self.store.clone());
+        options.force = self.force;
+        safekeep::protect_inputs([out], &self.writing.prompts)?;
         let material = open_material(&self.paths, self.papers)?;
         let generate = |author: Option<Author>| {
             vqa_annotate::generate(&material, out, author, &options, &mut show_events())
@@ -99,7 +103,7 @@ impl Args {
         if self.json {
             return output::json_line(&made);
         }
-        Ok(writeln!(io::stdout(), "Wrote {} samples: {}", made.samples, out.display())?)
+        Ok(writeln!(output::Stdout, "Wrote {} samples: {}", made.samples, out.display())?)
     }
 }
 
@@ -125,7 +129,7 @@ impl WritingFlags {
         &self,
         work: impl FnOnce(Author) -> Result<T, vqa_annotate::Error>,
     ) -> anyhow::Result<T> {
-        let (writer, judge) = (self.model.load()?, self.judge.load()?);
+        let (writer, judge) = (self.model.load()?, self.judge.load(&self.model.runtime())?);
         Ok(work(Author::new(&writer, judge.as_ref().unwrap_or(&writer)))?)
     }
 }

@@ -1,8 +1,6 @@
-use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use clap::ArgGroup;
 use kg_rag::{Document, Index, Query};
 use serde_json::json;
@@ -40,7 +38,7 @@ enum Action {
     /// Remove documents
     #[command(after_help = "Example:\n  roadvqa index remove old.pdf --index rules.db")]
     Remove {
-        /// Their names as `index list` prints them, or their files
+        /// Their files, or their names as `index list` prints them
         #[arg(required = true)]
         documents: Vec<String>,
         #[command(flatten)]
@@ -96,17 +94,26 @@ fn export(out: &Path, question: Option<&str>, documents: &DocumentFlags) -> anyh
     ensure!(is_page || extension == "graphml", "{} must end in .graphml or .html", out.display());
     ensure!(is_page || question.is_none(), "--query is for a page: name an .html file");
 
-    let mut exported = Vec::new();
-    match question {
+    safekeep::protect_inputs([out], documents.inputs())?;
+
+    let (index, found) = match question {
         Some(question) => {
             let (index, embedder, options) = documents.open()?;
             let found = index.search(&Query::new(question), &embedder, &options)?;
-            index.export_page(&mut exported, Some((question, &found)))?;
+            (index, Some(found))
         }
-        None if is_page => documents.index()?.export_page(&mut exported, None)?,
-        None => documents.index()?.export_graphml(&mut exported)?,
+        None => (documents.index()?, None),
+    };
+    safekeep::protect_inputs(
+        [out],
+        index.documents()?.into_iter().filter_map(|document| document.file),
+    )?;
+    let mut exported = Vec::new();
+    match is_page {
+        true => index.export_page(&mut exported, question.zip(found.as_ref()))?,
+        false => index.export_graphml(&mut exported)?,
     }
-    fs::write(out, exported).with_context(|| format!("cannot write {}", out.display()))
+    Ok(safekeep::write(out, exported)?)
 }
 
 impl Target {
@@ -127,7 +134,7 @@ impl Target {
             &json!({"added": added, "updated": updated, "unchanged": unchanged, "removed": removed}),
             format!("{new} added, {changed} updated, {same} unchanged, {gone} removed"),
         )?;
-        ensure!(failed.is_empty(), "{} of the files could not be indexed", failed.len());
+        ensure!(failed.is_empty(), "{} of the files or folders could not be indexed", failed.len());
         ensure!(counts != [0; 4], roadvqa::Error::NoDocuments { paths: paths.to_vec() });
         Ok(())
     }
@@ -158,6 +165,6 @@ impl Target {
     }
 
     fn print(&self, json: &serde_json::Value, text: String) -> anyhow::Result<()> {
-        if self.json { output::json_line(json) } else { Ok(writeln!(io::stdout(), "{text}")?) }
+        if self.json { output::json_line(json) } else { Ok(writeln!(output::Stdout, "{text}")?) }
     }
 }

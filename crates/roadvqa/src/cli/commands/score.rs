@@ -1,7 +1,7 @@
 //! `roadvqa score`
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
@@ -13,6 +13,7 @@ use vqa_metrics::{
     Bootstrap, Comparison, Id, Interval, Item, Metric, Progress, ScoreOptions, Scores,
 };
 
+use crate::dataset::DatasetFlags;
 use crate::model::{ModelFlags, load_options};
 use crate::output;
 
@@ -22,17 +23,17 @@ use crate::output;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  roadvqa score answers.jsonl --metrics bleu,cider")]
 pub(crate) struct Args {
-    /// JSON Lines of id, candidate and references; or COCO's results, with --references
+    /// JSON Lines of id, candidate and references; a run of `eval`, or its predictions; or COCO's results, with --references
     file: PathBuf,
-    /// COCO's file of reference captions
+    /// COCO's file of reference captions; or the dataset of `eval`'s predictions, if it has moved
     #[arg(long, value_name = "FILE")]
     references: Option<PathBuf>,
-    /// Names separated by commas: bleu, rouge_l, meteor, meteor_nltk, cider, rouge_f and exact_match,
-    /// which are the default; spice_approx, vqa_accuracy, semscore, gpt_score
+    /// Names separated by commas: bleu, rouge_l, meteor, meteor_nltk, cider, rouge_f, exact_match and
+    /// short_answer, which are the default; spice_approx, vqa_accuracy, semscore, gpt_score
     #[arg(long, value_name = "NAMES", default_value = "default", value_parser = Metric::parse_list)]
     // The full path keeps clap from taking this for a flag that repeats.
     metrics: std::vec::Vec<Metric>,
-    /// Add 95% bootstrap intervals, resampled by scene where items have one
+    /// Add 95% intervals, by scene where items have one
     #[arg(long)]
     intervals: bool,
     /// Another system's answers to the same items, to test the difference
@@ -51,6 +52,8 @@ pub(crate) struct Args {
     scoring: ScoringFlags,
     #[command(flatten)]
     model: ModelFlags,
+    #[command(flatten)]
+    dataset: DatasetFlags,
 }
 
 /// The flags of every command that scores text.
@@ -122,6 +125,10 @@ struct ItemReport<'a> {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        safekeep::protect_inputs(
+            &self.judge_log,
+            [&self.file].into_iter().chain(&self.references).chain(&self.baseline),
+        )?;
         let items = self.read(&self.file)?;
         let baseline = self.baseline.as_ref().map(|path| {
             vqa_metrics::pair_with(&items, self.read(path)?)
@@ -134,6 +141,7 @@ impl Args {
             self.metrics.contains(&Metric::GptScore).then(|| self.model.load()).transpose()?;
         let mut options = self.scoring.options(&self.metrics, embedder.as_deref());
         options.judge = judge.as_deref();
+        options.judge_concurrency = self.model.concurrency();
         options.judge_log.clone_from(&self.judge_log);
         let score = |items: &[Item]| vqa_metrics::score(items, &options, &mut show_progress());
         let (scores, baseline) = (score(&items)?, baseline.as_deref().map(score).transpose()?);
@@ -145,11 +153,12 @@ impl Args {
         if self.json { output::json_line(&report) } else { Ok(print(&report)?) }
     }
 
-    fn read(&self, path: &Path) -> Result<Vec<Item>, vqa_metrics::Error> {
-        match &self.references {
-            Some(captions) => vqa_metrics::read_coco(path, captions),
-            None => vqa_metrics::read_items(path),
-        }
+    fn read(&self, path: &Path) -> anyhow::Result<Vec<Item>> {
+        Ok(match (vqa_eval::predictions_file(path), self.references.as_deref()) {
+            (Some(file), dataset) => vqa_eval::read_items(&file, dataset, &self.dataset.options())?,
+            (None, Some(captions)) => vqa_metrics::read_coco(path, captions)?,
+            (None, None) => vqa_metrics::read_items(path)?,
+        })
     }
 
     fn report<'a>(
@@ -195,7 +204,7 @@ impl Args {
 }
 
 fn print(report: &Report) -> io::Result<()> {
-    let mut out = io::stdout().lock();
+    let out = output::Stdout;
     for (metric, total) in &report.corpus {
         write!(out, "{metric:<12} {total:7.4}")?;
         if let Some(Interval { low, high, .. }) = report.intervals.get(metric) {

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -78,16 +77,16 @@ impl Args {
         }
         let mut query = Query::new(self.question.as_deref().unwrap_or_default());
         query.options = self.options.clone();
-        query.images = self.images.iter().map(Image::open).collect::<Result<_, _>>()?;
+        query.images = Image::all(self.images.iter().map(Image::open))?;
         query.videos.extend(self.video.open()?);
         self.searcher()?.search("1", query)
     }
 
     fn search_dataset(&self, dataset: &Path) -> anyhow::Result<()> {
-        let samples = self.reading.open(dataset)?;
+        let mut samples = datasets::open(dataset, &self.reading.options())?;
         let mut searcher = self.searcher()?;
         let mut unreadable = 0;
-        for sample in samples {
+        for sample in samples.by_ref() {
             match sample.map_err(Into::into).and_then(|sample| Ok((query_of(&sample)?, sample.id)))
             {
                 Ok((query, id)) => searcher.search(&id, query)?,
@@ -97,6 +96,7 @@ impl Args {
                 }
             }
         }
+        output::warn(samples.warnings());
         ensure!(
             unreadable == 0,
             "{unreadable} of the samples in {} could not be read",
@@ -152,10 +152,10 @@ impl Searcher<'_> {
             return output::json_line(&Line { id, found, scene: query.scene, seconds });
         }
         if self.args.dataset.is_some() {
-            writeln!(io::stdout(), "\n{id}: {}", query.question)?;
+            writeln!(output::Stdout, "\n{id}: {}", query.question)?;
         }
         if !query.scene.is_empty() {
-            writeln!(io::stdout(), "In the picture: {}", query.scene)?;
+            writeln!(output::Stdout, "In the picture: {}", query.scene)?;
         }
         Ok(citations::print(&found.passages, &found.figures)?)
     }

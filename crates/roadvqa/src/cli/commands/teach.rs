@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use vlm_train::TeachOptions;
@@ -24,6 +23,9 @@ pub(crate) struct Args {
     /// How many of the likeliest tokens are kept at each position; 0 keeps only the answer's text
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u16).range(..=1024))]
     top: u16,
+    /// Replace the file that an earlier run finished
+    #[arg(long)]
+    force: bool,
     /// Print one JSON object
     #[arg(long)]
     json: bool,
@@ -35,8 +37,10 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        safekeep::protect_inputs([&self.out], self.reading.files(&self.dataset))?;
         let samples = self.reading.read_all(&self.dataset)?;
         let mut options = TeachOptions::default();
+        options.force = self.force;
         options.generate = self.model.generate_options();
         options.generate.top_logprobs = (self.top > 0).then_some(self.top.into());
         (options.instruction, options.concurrency) = (self.instruction, self.model.concurrency());
@@ -58,7 +62,7 @@ impl Args {
         }
         let (count, out) = (taught.taught, self.out.display());
         Ok(writeln!(
-            io::stdout(),
+            output::Stdout,
             "Taught {count} samples, {} of them with token probabilities: {out}",
             taught.with_probabilities
         )?)

@@ -1,4 +1,3 @@
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Context;
@@ -52,9 +51,13 @@ impl Args {
             self.config.as_ref().map_or_else(|| Config::preset(&self.preset), Config::read)?;
         config.workers = self.workers.unwrap_or(config.workers);
         if self.print_config {
-            return Ok(write!(io::stdout(), "{}", config.to_toml())?);
+            return Ok(write!(output::Stdout, "{}", config.to_toml())?);
         }
         let (dataset, out) = self.dataset.zip(self.out).expect("clap requires both");
+        safekeep::protect_inputs(
+            vlm_train::outputs(&out),
+            self.reading.files(&dataset).iter().chain(&self.config),
+        )?;
         let (name, load) = self.model.resolve()?;
         let mut options = TrainOptions::new(name);
         (options.load, options.config, options.stop_after) = (load, config, self.stop_after);
@@ -71,7 +74,7 @@ impl Args {
         if self.json {
             return output::json_line(&trained);
         }
-        let (done, steps, mut stdout) = (trained.history.len(), trained.steps, io::stdout());
+        let (done, steps, stdout) = (trained.history.len(), trained.steps, output::Stdout);
         writeln!(
             stdout,
             "Trained {} parameters on {} samples for {done} of {steps} steps",
@@ -117,7 +120,7 @@ impl MergeArgs {
             .context("name the --adapter")?
             .merge(&name, &options, &self.out)?;
         drop(merging);
-        Ok(writeln!(io::stdout(), "Model: {}", self.out.display())?)
+        Ok(writeln!(output::Stdout, "Model: {}", self.out.display())?)
     }
 }
 
