@@ -1,4 +1,6 @@
-//! What the tests of `caf-attention` and `adcot-loss` share.
+//! What the tests of the kernels share.
+
+pub mod traffic;
 
 use std::fmt::Display;
 

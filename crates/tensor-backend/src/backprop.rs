@@ -1,6 +1,7 @@
 use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
-use burn::tensor::{Tensor, s};
+use burn::tensor::{Tensor, TensorData, s};
+use rayon::prelude::*;
 
 use crate::{Activation, Heads, Kernels, Norm, Rows};
 
@@ -8,6 +9,51 @@ use crate::{Activation, Heads, Kernels, Norm, Rows};
 ///
 /// Each backward pass takes its forward pass's input and the gradient of its result, and gives the gradient of the input.
 pub trait Backprop: Kernels {
+    /// A matrix that never changes, in the type that multiplies fastest.
+    fn load_frozen(&self, matrix: TensorData) -> Rows<Self> {
+        Tensor::from_data(matrix.convert::<f32>(), &self.device())
+    }
+
+    /// [`load_linear`](Kernels::load_linear) for a weight that is on the device already.
+    fn pack(&self, weight: Rows<Self>, bias: Option<Tensor<Self::Backend, 1>>) -> Self::Linear {
+        self.load_linear(weight.into_data(), bias.map(Tensor::into_data))
+    }
+
+    /// Zeroes this share of the elements, and scales the others up. The seed and an element's place decide its fate.
+    fn dropout(&self, rows: Rows<Self>, share: f32, seed: u64) -> Rows<Self> {
+        let is_kept = |index: u32| {
+            mix(mix(index ^ seed as u32) ^ (seed >> 32) as u32) >= dropout_threshold(share)
+        };
+        let mask = (0..rows.shape().num_elements() as u32)
+            .map(|index| f32::from(is_kept(index)) / (1.0 - share));
+        Tensor::from_data(TensorData::new(mask.collect(), rows.shape()), &self.device()) * rows
+    }
+
+    /// The length of all these together.
+    fn length(&self, matrices: &[Rows<Self>]) -> f32 {
+        let squares = matrices.par_iter().map(|matrix| matrix.clone().square().sum());
+        Tensor::cat(squares.collect(), 0).into_data().iter::<f64>().sum::<f64>().sqrt() as f32
+    }
+
+    /// Updates a parameter, and the running means of its gradient and of that squared.
+    fn adamw(
+        &self,
+        value: &mut Rows<Self>,
+        [mean, square]: &mut [Rows<Self>; 2],
+        gradient: Rows<Self>,
+        step: AdamStep,
+    ) {
+        let (AdamStep { betas, epsilon, clip, rate, .. }, [first_bias, second_bias]) =
+            (step, step.biases());
+        mean.inplace(|mean| mean * betas[0] + gradient.clone() * (clip * (1.0 - betas[0])));
+        square.inplace(|square| {
+            square * betas[1] + gradient.square() * (clip * clip * (1.0 - betas[1]))
+        });
+        let spread = (square.clone() / second_bias).sqrt() + epsilon;
+        let kept = 1.0 - rate * step.weight_decay;
+        value.inplace(|value| value * kept - mean.clone() / spread * (rate / first_bias));
+    }
+
     /// `lhs · rhs`, where either may be a transposed or narrowed view.
     fn product(&self, lhs: Rows<Self>, rhs: Rows<Self>) -> Rows<Self> {
         lhs.matmul(rhs)
@@ -73,6 +119,44 @@ pub trait Backprop: Kernels {
             0,
         )
     }
+}
+
+/// One step of AdamW, as PyTorch has it.
+#[derive(Clone, Copy, Debug)]
+pub struct AdamStep {
+    /// Counted from 1.
+    pub number: usize,
+    /// The learning rate.
+    pub rate: f64,
+    /// The share of a parameter that goes, for each unit of the rate.
+    pub weight_decay: f64,
+    /// What the gradient is multiplied by first.
+    pub clip: f64,
+    /// What each running mean keeps of itself.
+    pub betas: [f64; 2],
+    /// What is added to the gradient's spread.
+    pub epsilon: f64,
+}
+
+impl AdamStep {
+    /// How far each running mean has come from its start at zero.
+    pub(crate) fn biases(self) -> [f64; 2] {
+        self.betas.map(|beta| 1.0 - beta.powf(self.number as f64))
+    }
+}
+
+/// The multipliers of MurmurHash3's last step.
+pub(crate) const MIXERS: [u32; 2] = [0x85eb_ca6b, 0xc2b2_ae35];
+
+fn mix(bits: u32) -> u32 {
+    let bits = (bits ^ (bits >> 16)).wrapping_mul(MIXERS[0]);
+    let bits = (bits ^ (bits >> 13)).wrapping_mul(MIXERS[1]);
+    bits ^ (bits >> 16)
+}
+
+/// Elements whose hash is lower are dropped.
+pub(crate) fn dropout_threshold(share: f32) -> u32 {
+    (f64::from(share) * f64::from(u32::MAX)) as u32
 }
 
 pub(crate) fn plain_gate_backward<B: Backend>(

@@ -1,9 +1,12 @@
-use std::path::PathBuf;
+use std::ops::Range;
 
+use burn::tensor::activation::softmax;
 use burn::tensor::backend::Backend;
-use burn::tensor::{Device, Tensor, TensorData, activation};
+use burn::tensor::{Device, Tensor, TensorData, s};
 
-use crate::Window;
+use crate::{
+    Activation, Draw, FeedForward, Heads, LayerInfo, Norm, Precision, Rotation, Runs, Window,
+};
 
 /// A matrix with one row for each token.
 pub type Rows<K> = Tensor<<K as Kernels>::Backend, 2>;
@@ -12,6 +15,9 @@ pub type Rows<K> = Tensor<<K as Kernels>::Backend, 2>;
 ///
 /// [`Plain`](crate::Plain) defines what each one computes. Like burn's own operations, they panic
 /// on shapes that do not fit.
+///
+/// Results are in f32, but for that of [`normed_linear`](Self::normed_linear), which may be in half precision.
+/// Norms, rotation and attention keep the type of their input.
 pub trait Kernels: Clone + Send + Sync + 'static {
     /// The burn backend whose tensors go in and come out.
     type Backend: Backend;
@@ -39,6 +45,31 @@ pub trait Kernels: Clone + Send + Sync + 'static {
     /// The precision in use, which is never [`Precision::Auto`].
     fn precision(&self) -> Precision {
         Precision::F32
+    }
+
+    /// How many rows are worth sending through a layer together.
+    fn batch_rows(&self) -> usize {
+        528
+    }
+
+    /// Whether tensors live outside main memory. A table is then best kept there too, for [`look_up`](Self::look_up).
+    fn has_own_memory(&self) -> bool {
+        false
+    }
+
+    /// Some rows of a layer's weight. `None` unless the kernels [have their own memory](Self::has_own_memory).
+    fn look_up(&self, _table: &Self::Linear, _rows: &[u32]) -> Option<Rows<Self>> {
+        None
+    }
+
+    /// `layer(norm(input))`, for the attention.
+    fn normed_linear(
+        &self,
+        input: Rows<Self>,
+        norm: &Norm<Self::Backend>,
+        layer: &Self::Linear,
+    ) -> Rows<Self> {
+        self.linear(self.norm(input, norm), layer, None)
     }
 
     /// `activation(input · weightᵀ + bias)`.
@@ -100,6 +131,17 @@ pub trait Kernels: Clone + Send + Sync + 'static {
         self.linear_onto(hidden, &block.down, residual)
     }
 
+    /// `residual + block(norm(input))`.
+    fn normed_feed_forward(
+        &self,
+        input: Rows<Self>,
+        norm: &Norm<Self::Backend>,
+        block: &FeedForward<Self::Linear>,
+        residual: Rows<Self>,
+    ) -> Rows<Self> {
+        self.feed_forward(self.norm(input, norm), block, residual)
+    }
+
     /// The activation of each row's first half, times its second half.
     fn gate(&self, both: Rows<Self>, activation: Activation) -> Rows<Self> {
         let half = both.dims()[1] / 2;
@@ -115,6 +157,17 @@ pub trait Kernels: Clone + Send + Sync + 'static {
             Some(bias) => scaled + bias.clone().unsqueeze(),
             None => scaled,
         }
+    }
+
+    /// The rotation of some tokens, each of which has a position on every axis. `frequencies`, `[axes, pairs]`, are the
+    /// radians by which a pair turns for a step along an axis.
+    fn rotation(&self, positions: &[u32], frequencies: &Rows<Self>) -> Rotation<Self::Backend> {
+        let ([axes, _], steps) =
+            (frequencies.dims(), positions.iter().map(|&position| position as f32));
+        let steps = TensorData::new(steps.collect(), [positions.len() / axes, axes, 1]);
+        let turns =
+            Tensor::<_, 3>::from_data(steps, &self.device()) * frequencies.clone().unsqueeze();
+        Rotation::new(turns.sum_dim(1).squeeze_dim(1))
     }
 
     /// Rotates the queries and keys in `qkv`, pairing each head's first half with its second.
@@ -155,192 +208,69 @@ pub trait Kernels: Clone + Send + Sync + 'static {
         bias: Option<&Tensor<Self::Backend, 3>>,
     ) -> Rows<Self>;
 
+    /// Attention from one sequence to another, in heads of `width`. The scores are not scaled.
+    fn attend_across(&self, [queries, keys, values]: [Rows<Self>; 3], width: usize) -> Rows<Self> {
+        let by_head = |rows: Rows<Self>| {
+            let [tokens, columns] = rows.dims();
+            rows.reshape([tokens, columns / width, width]).swap_dims(0, 1)
+        };
+        let weights = softmax(by_head(queries).matmul(by_head(keys).transpose()), 2);
+        weights.matmul(by_head(values)).swap_dims(0, 1).flatten(1, 2)
+    }
+
     /// An empty cache with room for `capacity` tokens.
     fn cache(&self, heads: Heads, capacity: usize) -> Self::Cache;
 
     /// Adds the keys and values to the cache, and lets each token attend to itself and all before it.
     fn attend_causal(&self, qkv: Rows<Self>, cache: &mut Self::Cache) -> Rows<Self>;
 
+    /// Normalises and rotates the queries and keys, and lets each sequence [attend](Self::attend_causal) to its cache.
+    fn attend_runs(
+        &self,
+        mut qkv: Rows<Self>,
+        Runs { heads, lengths, qk_norm, rotation }: Runs<Self::Backend>,
+        caches: &mut [&mut Self::Cache],
+    ) -> Rows<Self> {
+        if let Some([query_norm, key_norm]) = qk_norm {
+            let [queries, keys, values] = heads.split(qkv);
+            qkv = heads.join([self.norm(queries, query_norm), self.norm(keys, key_norm), values]);
+        }
+        let qkv = self.rotate(qkv, heads, rotation);
+        if let [cache] = caches {
+            return self.attend_causal(qkv, cache);
+        }
+        let each = qkv.split_with_sizes(lengths.to_vec(), 0).into_iter().zip(caches);
+        Tensor::cat(each.map(|(qkv, cache)| self.attend_causal(qkv, cache)).collect(), 0)
+    }
+
     /// A new cache with room for `capacity` tokens, which holds the first `length` of this one.
+    ///
+    /// On a GPU the two share a buffer, so that one launch can serve both.
     fn copy_cache(&self, cache: &Self::Cache, length: usize, capacity: usize) -> Self::Cache;
 
     /// Forgets all but the cache's first `length` tokens.
     fn truncate(&self, cache: &mut Self::Cache, length: usize);
-}
 
-/// The number format of weights and products.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Precision {
-    /// The fastest that keeps a model's accuracy: [`Int8`](Self::Int8) on a CPU with vector
-    /// instructions for it, [`Bf16`](Self::Bf16) on a GPU, and otherwise [`F32`](Self::F32).
-    #[default]
-    Auto,
-    /// Exact weights and f32 products. On a CPU, weights that come as bf16 stay so, and are widened in registers.
-    F32,
-    /// Weights and the attention cache in bf16, or in f16 on a GPU that lacks it. Sums stay in f32.
-    Bf16,
-    /// Weights of 8.5 bits, and integer products. For the CPU only.
-    Int8,
-    /// As [`Int8`](Self::Int8), with weights of 4.5 bits in all but the sensitive layers.
-    Int4,
-}
-
-/// What [`Kernels::load_layer`] is told of a layer.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct LayerInfo {
-    /// `[outputs, inputs]`.
-    pub shape: [usize; 2],
-    /// Whether it keeps 8 bits where others get 4.
-    pub is_sensitive: bool,
-    /// The mean square of each input, by which rounding to 4 bits weighs its errors. If empty, all count alike.
-    pub importance: Vec<f32>,
-    /// A path, less its extension, at which rounded weights are kept. It must change when the weights or their importance do.
-    pub cache: Option<PathBuf>,
-}
-
-/// How a `qkv` row divides: all the query heads, then the key heads, then the value heads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Heads {
-    /// The number of query heads, a multiple of `key_value`.
-    pub query: usize,
-    /// The number of key heads, and of value heads.
-    pub key_value: usize,
-    /// The width of one head.
-    pub width: usize,
-}
-
-impl Heads {
-    /// The length of a `qkv` row.
-    pub fn qkv_width(self) -> usize {
-        (self.query + 2 * self.key_value) * self.width
+    /// Sets the factor of the token `seen`, and then makes each token less likely in these rows: a positive logit is
+    /// divided by its token's factor, and a negative one multiplied (Keskar et al., 2019). `factors` is one row.
+    fn penalise(
+        &self,
+        logits: Rows<Self>,
+        rows: Range<usize>,
+        factors: &mut Rows<Self>,
+        (seen, factor): (u32, f32),
+    ) -> Rows<Self> {
+        factors.inplace(|all| all.slice_fill(s![.., seen as usize..=seen as usize], factor));
+        let own = logits.clone().slice(s![rows.clone(), ..]);
+        let lowered = (own.clone() / factors.clone())
+            .mask_where(own.clone().lower_elem(0.0), own * factors.clone());
+        logits.slice_assign(s![rows, ..], lowered)
     }
 
-    /// How many query heads share a key head.
-    pub(crate) fn group(self) -> usize {
-        self.query / self.key_value
-    }
-}
-
-/// A function applied to each value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Activation {
-    /// GELU with the error function.
-    Gelu,
-    /// GELU approximated with tanh.
-    GeluTanh,
-    /// `x · sigmoid(x)`.
-    Silu,
-    /// `max(x, 0)`.
-    Relu,
-}
-
-impl Activation {
-    /// The function, in plain burn operations.
-    pub fn apply<B: Backend>(self, input: Tensor<B, 2>) -> Tensor<B, 2> {
-        match self {
-            Self::Gelu => activation::gelu(input),
-            Self::GeluTanh => activation::gelu_approximate(input),
-            Self::Silu => activation::silu(input),
-            Self::Relu => activation::relu(input),
-        }
-    }
-
-    /// The function's derivative, in plain burn operations.
-    pub fn slope<B: Backend>(self, x: Tensor<B, 2>) -> Tensor<B, 2> {
-        use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
-        const ROOT_TWO_OVER_PI: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
-        // The derivative of x · sigmoid(u), given x · u′.
-        let through_sigmoid = |u: Tensor<B, 2>, growth: Tensor<B, 2>| {
-            let sigmoid = activation::sigmoid(u);
-            sigmoid.clone() * (growth * (1.0 - sigmoid) + 1.0)
-        };
-        match self {
-            Self::Relu => activation::relu(x).sign(),
-            Self::Silu => through_sigmoid(x.clone(), x),
-            Self::GeluTanh => {
-                let cubic = x.clone() * x.clone().square() * 0.044715;
-                let [u, growth] = [x.clone() + cubic.clone(), x + cubic * 3.0]
-                    .map(|sum| sum * (2.0 * ROOT_TWO_OVER_PI));
-                through_sigmoid(u, growth)
-            }
-            Self::Gelu => {
-                let bell = (x.clone().square() * -0.5).exp() * ROOT_TWO_OVER_PI;
-                ((x.clone() * FRAC_1_SQRT_2).erf() + 1.0 + x * bell) * 0.5
-            }
-        }
-    }
-}
-
-/// Two linear layers with an activation between them.
-#[derive(Clone, Debug)]
-pub struct FeedForward<Linear> {
-    /// The first layer. In a gated block, its outputs are the gate's and then up's.
-    pub up: Linear,
-    /// What stands between the layers.
-    pub activation: Activation,
-    pub(crate) gated: bool,
-    /// The second layer.
-    pub down: Linear,
-}
-
-impl<Linear> FeedForward<Linear> {
-    /// `down(activation(up(x)))`.
-    pub fn new(up: Linear, activation: Activation, down: Linear) -> Self {
-        Self { up, activation, gated: false, down }
-    }
-
-    /// `down(activation(gate(x)) · up(x))`, where the outputs of `gate_up` are the gate's and then up's.
-    pub fn gated(gate_up: Linear, activation: Activation, down: Linear) -> Self {
-        Self { up: gate_up, activation, gated: true, down }
-    }
-}
-
-/// The parameters of a LayerNorm or an RMSNorm.
-#[derive(Clone, Debug)]
-pub struct Norm<B: Backend> {
-    pub(crate) weight: Tensor<B, 1>,
-    pub(crate) bias: Option<Tensor<B, 1>>,
-    pub(crate) epsilon: f32,
-    pub(crate) centre: bool,
-}
-
-impl<B: Backend> Norm<B> {
-    /// Subtracts the mean, divides by the deviation, scales and shifts.
-    pub fn layer(weight: Tensor<B, 1>, bias: Tensor<B, 1>, epsilon: f32) -> Self {
-        Self { weight, bias: Some(bias), epsilon, centre: true }
-    }
-
-    /// Divides by the root mean square, and scales.
-    pub fn rms(weight: Tensor<B, 1>, epsilon: f32) -> Self {
-        Self { weight, bias: None, epsilon, centre: false }
-    }
-}
-
-/// Rotary positions: the angle by which each token turns each pair of a head.
-#[derive(Clone, Debug)]
-pub struct Rotation<B: Backend> {
-    pub(crate) cos: Tensor<B, 2>,
-    pub(crate) sin: Tensor<B, 2>,
-}
-
-impl<B: Backend> Rotation<B> {
-    /// From `[tokens, pairs]` angles in radians.
-    pub fn new(angles: Tensor<B, 2>) -> Self {
-        Self { cos: angles.clone().cos(), sin: angles.sin() }
-    }
-
-    /// The rotation that takes this one's gradient back.
-    #[must_use]
-    pub fn reversed(self) -> Self {
-        Self { cos: self.cos, sin: -self.sin }
-    }
-
-    /// A rotation that also lengthens each pair.
-    #[must_use]
-    pub fn scaled(self, factor: f32) -> Self {
-        Self { cos: self.cos * factor, sin: self.sin * factor }
+    /// Picks a token from each row of logits.
+    fn draw(&self, logits: Rows<Self>, draws: &[Draw]) -> Vec<u32> {
+        let ([_, vocabulary], logits) = (logits.dims(), logits.into_data().convert::<f32>());
+        let rows = logits.as_slice().expect("they are f32").chunks(vocabulary);
+        rows.zip(draws).map(|(row, draw)| draw.pick(row)).collect()
     }
 }

@@ -20,20 +20,22 @@
 pub mod autodiff;
 mod backprop;
 pub mod cpu;
+mod draw;
 #[doc(hidden)]
 pub mod flex;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 pub mod gpu;
 mod kernels;
+mod parts;
 mod plain;
 mod primitive;
 mod window;
 
-pub use backprop::Backprop;
+pub use backprop::{AdamStep, Backprop};
 pub use cpu::Cpu;
-pub use kernels::{
-    Activation, FeedForward, Heads, Kernels, LayerInfo, Norm, Precision, Rotation, Rows,
-};
+pub use draw::Draw;
+pub use kernels::{Kernels, Rows};
+pub use parts::{Activation, FeedForward, Heads, LayerInfo, Norm, Precision, Rotation, Runs};
 pub use plain::{Plain, PlainCache, PlainLinear};
 #[doc(hidden)]
 pub use primitive::{from_primitive, into_primitive};

@@ -7,7 +7,7 @@ use crate::{LoadError, Precision};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Device {
-    /// CUDA, or else a wgpu adapter that is hardware, or else the CPU. Integer precisions mean the CPU.
+    /// CUDA, or else a wgpu adapter that is hardware, or else the CPU. With an integer precision it is the CPU.
     #[default]
     Auto,
     /// The CPU.
@@ -29,7 +29,9 @@ impl Device {
             #[cfg(feature = "wgpu")]
             Self::Auto if gpu::has_wgpu_hardware() => Self::Wgpu,
             Self::Auto | Self::Cpu => Self::Cpu,
-            _ if is_integer => return Err(LoadError::device("int8 and int4 run only on the CPU")),
+            _ if precision == Precision::Int4 => {
+                return Err(LoadError::device("int4 runs only on the CPU"));
+            }
             #[cfg(feature = "cuda")]
             Self::Cuda => gpu::find_cuda().map(|_| self).map_err(LoadError::device)?,
             #[cfg(feature = "wgpu")]
@@ -56,3 +58,28 @@ impl Device {
         ))
     }
 }
+
+/// Evaluates an expression with the kernels of a [resolved](Device::resolve) device, whose type differs for each.
+macro_rules! on_device {
+    ($device:expr, $precision:expr, |$kernels:ident| $work:expr) => {
+        match $device {
+            #[cfg(feature = "cuda")]
+            $crate::Device::Cuda => {
+                let $kernels = tensor_backend::gpu::on_cuda(0, $precision)
+                    .map_err($crate::LoadError::device)?;
+                $work
+            }
+            #[cfg(feature = "wgpu")]
+            $crate::Device::Wgpu => {
+                let $kernels = tensor_backend::gpu::on_wgpu(0, $precision)
+                    .map_err($crate::LoadError::device)?;
+                $work
+            }
+            _ => {
+                let $kernels = tensor_backend::Cpu::new($precision);
+                $work
+            }
+        }
+    };
+}
+pub(crate) use on_device;

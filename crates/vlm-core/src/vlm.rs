@@ -2,14 +2,13 @@ use std::fmt;
 use std::time::Instant;
 
 use caf_attention::CafBackend;
-#[cfg(any(feature = "cuda", feature = "wgpu"))]
-use tensor_backend::gpu;
-use tensor_backend::{Cpu, Kernels};
+use tensor_backend::Kernels;
 use vlm_api::{
     Answer, Cancel, Error, Finish, GenerateOptions, Identity, Image, OnText, OptionScores, Prompt,
     TokenLogprob, Vlm, option_letter,
 };
 
+use crate::device::on_device;
 use crate::engine::{Engine, Goal, Scoring, TextStream, Token};
 use crate::model::{Model, anchors};
 use crate::{Device, LoadError, LoadOptions, Precision};
@@ -35,24 +34,10 @@ impl LocalVlm {
     /// Loads a checkpoint from a folder, or by its name on the Hugging Face hub: SmolVLM, SmolVLM2, InternVL3 and 3.5,
     /// Qwen2.5-VL, Qwen3-VL, LLaVA-OneVision or Phi-4-multimodal, or for text alone Llama, Qwen2 or Qwen3.
     pub fn load(name: &str, options: &LoadOptions) -> Result<Self, LoadError> {
-        let precision = options.precision;
-        match options.device.resolve(precision)? {
-            #[cfg(feature = "cuda")]
-            Device::Cuda => Self::load_on(
-                gpu::on_cuda(0, precision).map_err(LoadError::device)?,
-                Device::Cuda,
-                name,
-                options,
-            ),
-            #[cfg(feature = "wgpu")]
-            Device::Wgpu => Self::load_on(
-                gpu::on_wgpu(0, precision).map_err(LoadError::device)?,
-                Device::Wgpu,
-                name,
-                options,
-            ),
-            device => Self::load_on(Cpu::new(precision), device, name, options),
-        }
+        let device = options.device.resolve(options.precision)?;
+        on_device!(device, options.precision, |kernels| Self::load_on(
+            kernels, device, name, options
+        ))
     }
 
     fn load_on<K: Kernels<Backend: CafBackend>>(
@@ -69,7 +54,7 @@ impl LocalVlm {
             },
             identity: model.spec().identity.clone(),
             parameters: model.parameters(),
-            precision: model.precision(),
+            precision: model.kernels().precision(),
             device,
             engine: Engine::start(processor, model).map_err(LoadError::Threads)?,
         })

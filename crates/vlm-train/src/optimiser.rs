@@ -3,6 +3,7 @@
 use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
 use rayon::prelude::*;
+use tensor_backend::{AdamStep, Backprop};
 
 use crate::Config;
 use crate::parameters::Parameters;
@@ -13,12 +14,6 @@ const EPSILON: f64 = 1e-8;
 pub(crate) struct AdamW<B: Backend> {
     /// For each parameter, the running means of its gradient and of that squared.
     pub(crate) moments: Vec<[Tensor<B, 2>; 2]>,
-}
-
-/// The length of all the gradients together.
-pub(crate) fn norm<B: Backend>(gradients: &[Tensor<B, 2>]) -> f32 {
-    let squares = gradients.par_iter().map(|gradient| gradient.clone().square().sum());
-    Tensor::cat(squares.collect(), 0).into_data().iter::<f64>().sum::<f64>().sqrt() as f32
 }
 
 impl<B: Backend> AdamW<B> {
@@ -32,29 +27,25 @@ impl<B: Backend> AdamW<B> {
         }
     }
 
-    /// `step` is counted from 1, and `norm` is that of the gradients.
+    /// The step's `number` is counted from 1, and `norm` is that of the gradients.
     pub(crate) fn update(
         &mut self,
+        kernels: &impl Backprop<Backend = B>,
         parameters: &mut Parameters<B>,
-        gradients: Vec<Tensor<B, 2>>,
-        norm: f32,
-        step: usize,
+        (gradients, norm): (Vec<Tensor<B, 2>>, f32),
+        number: usize,
         rate: f64,
         config: &Config,
     ) {
         let limit = config.max_gradient_norm;
         let clip = if limit > 0.0 { (limit / (f64::from(norm) + 1e-6)).min(1.0) } else { 1.0 };
-        let [first_bias, second_bias] = BETAS.map(|beta| 1.0 - beta.powf(step as f64));
         let each = (&mut parameters.values, &parameters.entries, &mut self.moments, gradients)
             .into_par_iter();
-        each.for_each(|(value, entry, [mean, square], gradient)| {
-            mean.inplace(|mean| mean * BETAS[0] + gradient.clone() * (clip * (1.0 - BETAS[0])));
-            square.inplace(|square| {
-                square * BETAS[1] + gradient.square() * (clip * clip * (1.0 - BETAS[1]))
-            });
-            let spread = (square.clone() / second_bias).sqrt() + EPSILON;
-            let kept = 1.0 - if entry.decays() { rate * config.weight_decay } else { 0.0 };
-            value.inplace(|value| value * kept - mean.clone() / spread * (rate / first_bias));
+        each.for_each(|(value, entry, moments, gradient)| {
+            let weight_decay = if entry.decays() { config.weight_decay } else { 0.0 };
+            let step =
+                AdamStep { number, rate, weight_decay, clip, betas: BETAS, epsilon: EPSILON };
+            kernels.adamw(value, moments, gradient, step);
         });
     }
 }

@@ -78,13 +78,24 @@ pub fn train(
     options: &TrainOptions,
     on_event: OnEvent,
 ) -> Result<Trained, Error> {
+    train_into(samples, out.as_ref(), options, on_event)
+}
+
+/// Not generic, so that the model's passes are compiled here, and not again in each crate that trains.
+#[inline(never)]
+fn train_into(
+    samples: &[Sample],
+    out: &Path,
+    options: &TrainOptions,
+    on_event: OnEvent,
+) -> Result<Trained, Error> {
     options.config.check()?;
     let (precision, workers) = (options.load.precision, 0..options.config.workers);
     let device = options.load.device.resolve(precision)?;
     if let Some(adapter) = &options.load.adapter {
-        safekeep::protect_inputs(outputs(out.as_ref()), [adapter.folder()])?;
+        safekeep::protect_inputs(outputs(out), [adapter.folder()])?;
     }
-    let run = Run { samples, folder: Folder::open(out.as_ref(), &options.config)?, options };
+    let run = Run { samples, folder: Folder::open(out, &options.config)?, options };
     match device {
         #[cfg(feature = "cuda")]
         Device::Cuda => run.on_gpus(workers.map(|index| gpu::on_cuda(index, precision)), on_event),
@@ -107,13 +118,13 @@ struct Run<'a> {
 
 impl Run<'_> {
     #[cfg(any(feature = "cuda", feature = "wgpu"))]
-    fn on_gpus<K: Trainable>(
+    fn on_gpus<R: gpu::CubeRuntime>(
         self,
-        gpus: impl Iterator<Item = Result<K, gpu::NoGpu>>,
+        gpus: impl Iterator<Item = Result<gpu::Gpu<R>, gpu::NoGpu>>,
         on_event: OnEvent,
     ) -> Result<Trained, Error> {
-        let gpus: Vec<K> = gpus.collect::<Result<_, _>>().map_err(Error::setting)?;
-        self.on(gpus[0].clone(), gpus, on_event)
+        let gpus: Vec<_> = gpus.collect::<Result<_, _>>().map_err(Error::setting)?;
+        self.on(gpus[0].clone(), gpus.into_iter().map(gpu::Gpu::with_floats).collect(), on_event)
     }
 
     fn on<K: Trainable>(

@@ -8,7 +8,7 @@ use tensor_backend::{Kernels, Rows};
 
 use crate::examples::Sequence;
 use crate::model::{Losses, Model, Trainable, targets};
-use crate::optimiser::{AdamW, norm};
+use crate::optimiser::AdamW;
 use crate::parameters::Gradients;
 use crate::schedule::random;
 use crate::{Config, Error};
@@ -61,7 +61,7 @@ impl<'a, K: Trainable> Workers<'a, K> {
         }
         let losses =
             [0, 1, 2].map(|which| parts.iter().flatten().map(|part: &Losses| part[which]).sum());
-        Ok(Measured { losses, norm: norm(&gradients[0]), gradients })
+        Ok(Measured { losses, norm: self.all[0].model.kernels.length(&gradients[0]), gradients })
     }
 
     /// Every worker makes the same update, so their weights stay equal. `step` is counted from 1.
@@ -70,7 +70,14 @@ impl<'a, K: Trainable> Workers<'a, K> {
         on_threads(
             self.all.iter_mut().zip(measured.gradients),
             |(Worker { model, optimiser }, gradients)| {
-                optimiser.update(&mut model.parameters, gradients, norm, step, rate, config);
+                optimiser.update(
+                    &model.kernels,
+                    &mut model.parameters,
+                    (gradients, norm),
+                    step,
+                    rate,
+                    config,
+                );
                 model.refresh();
             },
         );

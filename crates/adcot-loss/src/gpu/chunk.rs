@@ -5,19 +5,23 @@ use std::ops::Range;
 use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
-use tensor_backend::gpu::{Addend, Matrices, product};
+use tensor_backend::gpu::{Addend, Matrices, TensorCores, product};
 
 use super::kernels::{self, NONE};
 use crate::backend::{Logits, chunks};
 
 /// The most logits held at once: 32 MiB.
 const MAX_LOGITS: usize = 8 << 20;
-const CHUNK_SIZES: Range<usize> = 256..8192;
+/// A chunk is a multiple of this, so that tensor cores read its part of the head in place.
+const LEAST_CHUNK: usize = 256;
+const MOST_CHUNK: usize = 8192;
 
 /// [`Logits`], with its lists on the device.
 pub(super) struct Inputs<R: CubeRuntime> {
     pub(super) hidden: Matrices<R>,
     pub(super) head: Matrices<R>,
+    /// If the head is in half precision.
+    pub(super) cores: Option<TensorCores>,
     listed: Matrices<R>,
     /// A dense teacher, and its row for each position.
     teacher: Option<(Matrices<R>, Matrices<R>)>,
@@ -33,16 +37,23 @@ impl<R: CubeRuntime> Inputs<R> {
                 teacher_rows.iter().map(|row| row.map_or(NONE, |row| row as u32)).collect();
             (teacher, hidden.upload([rows.len()], &rows))
         });
-        Self { hidden, head, listed, teacher }
+        Self { cores: TensorCores::of(head.client(), head.dtype()), hidden, head, listed, teacher }
     }
 
     pub(super) fn for_each_chunk(&self, mut visit: impl FnMut(Chunk<R>)) {
         let (positions, vocabulary) = (self.hidden.shape()[2], self.head.shape()[2]);
-        let size = (MAX_LOGITS / positions).clamp(CHUNK_SIZES.start, CHUNK_SIZES.end);
+        let size = (MAX_LOGITS / positions / LEAST_CHUNK).max(1) * LEAST_CHUNK;
+        let size = size.min(MOST_CHUNK);
         let buffer = self.hidden.allocate([positions, size.min(vocabulary)], DType::F32);
         for tokens in chunks(vocabulary, size) {
             let logits = buffer.columns(0..tokens.len());
-            product(&self.hidden, &self.head.rows(tokens.clone()).t(), Addend::Zero, &logits);
+            product(
+                self.cores,
+                &self.hidden,
+                &self.head.rows(tokens.clone()).t(),
+                Addend::Zero,
+                &logits,
+            );
             visit(Chunk { inputs: self, tokens, logits });
         }
     }

@@ -45,10 +45,22 @@ impl<R: CubeRuntime, F: FloatElement, I: IntElement, BT: BoolElement> LossGradie
             let of_logits = chunk.into_gradient(&summary, &gradient);
             if let Some(of_hidden) = &of_hidden {
                 let addend = if tokens.start == 0 { Addend::Zero } else { Addend::Output };
-                product(&of_logits, &inputs.head.rows(tokens.clone()), addend, of_hidden);
+                product(
+                    inputs.cores,
+                    &of_logits,
+                    &inputs.head.rows(tokens.clone()),
+                    addend,
+                    of_hidden,
+                );
             }
             if let Some(of_head) = &of_head {
-                product(&of_logits.t(), &inputs.hidden, Addend::Zero, &of_head.rows(tokens));
+                product(
+                    inputs.cores,
+                    &of_logits.t(),
+                    &inputs.hidden,
+                    Addend::Zero,
+                    &of_head.rows(tokens),
+                );
             }
         });
         let of_hidden = of_hidden.map(|sum| cast(sum.into_tensor(), inputs.hidden.dtype()));

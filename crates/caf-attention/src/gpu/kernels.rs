@@ -4,7 +4,7 @@
 #![allow(unreachable_pub)]
 
 use cubecl::prelude::*;
-use tensor_backend::gpu::{UNITS, coordinates, element_count, read, write};
+use tensor_backend::gpu::{UNITS, View, coordinates, element_count, read, write};
 
 use crate::Kernel;
 
@@ -16,10 +16,10 @@ const LANES: usize = UNITS / COLUMNS;
 /// Writes the mean of φ over the valid rows to `mean`, and their number to `counts`.
 #[cube(launch)]
 pub(super) fn mean_of_rows<E: Float>(
-    rows: &Tensor<E>,
-    valid: &Tensor<f32>,
-    mean: &mut Tensor<f32>,
-    counts: &mut Tensor<f32>,
+    rows: &View<E>,
+    valid: &View<f32>,
+    mean: &mut View<f32>,
+    counts: &mut View<f32>,
     #[comptime] kernel: Kernel,
     #[define(E)] _type: StorageType,
 ) {
@@ -27,8 +27,8 @@ pub(super) fn mean_of_rows<E: Float>(
     let mut sum = 0.0f32;
     let mut count = 0.0f32;
     if inside {
-        for row in range_stepped(lane, rows.shape(2), LANES) {
-            let counted = is_valid(valid, matrix / rows.shape(1), row);
+        for row in range_stepped(lane, rows.rows, LANES) {
+            let counted = is_valid(valid, matrix / rows.heads, row);
             sum += select(counted, phi(read::<E>(rows, matrix, row, column), kernel), 0.0f32);
             count += select(counted, 1.0f32, 0.0f32);
         }
@@ -38,21 +38,21 @@ pub(super) fn mean_of_rows<E: Float>(
     if inside && lane == 0 {
         write::<f32>(mean, matrix, 0, column, sum / count);
         if column == 0 {
-            counts[matrix] = count;
+            counts.values[matrix] = count;
         }
     }
 }
 
 #[cube(launch)]
 pub(super) fn sum_of_rows<E: Float>(
-    rows: &Tensor<E>,
-    out: &mut Tensor<f32>,
+    rows: &View<E>,
+    out: &mut View<f32>,
     #[define(E)] _type: StorageType,
 ) {
     let (matrix, lane, column, inside) = place_in_column::<E>(rows);
     let mut sum = 0.0f32;
     if inside {
-        for row in range_stepped(lane, rows.shape(2), LANES) {
+        for row in range_stepped(lane, rows.rows, LANES) {
             sum += read::<E>(rows, matrix, row, column);
         }
     }
@@ -65,11 +65,11 @@ pub(super) fn sum_of_rows<E: Float>(
 /// `out = scale · (φ(rows) − mean)`, divided by the count if `per_key`, and zero for padding.
 #[cube(launch)]
 pub(super) fn centre<E: Float>(
-    rows: &Tensor<E>,
-    valid: &Tensor<f32>,
-    mean: &Tensor<f32>,
-    counts: &Tensor<f32>,
-    out: &mut Tensor<f32>,
+    rows: &View<E>,
+    valid: &View<f32>,
+    mean: &View<f32>,
+    counts: &View<f32>,
+    out: &mut View<f32>,
     scale: f32,
     #[comptime] per_key: bool,
     #[comptime] kernel: Kernel,
@@ -80,32 +80,32 @@ pub(super) fn centre<E: Float>(
         let activated = phi(read::<E>(rows, matrix, row, column), kernel);
         let mut value = (activated - read::<f32>(mean, matrix, 0, column)) * scale;
         if per_key {
-            value /= counts[matrix];
+            value /= counts.values[matrix];
         }
-        out[ABSOLUTE_POS] = select(is_valid(valid, matrix / rows.shape(1), row), value, 0.0f32);
+        out.values[ABSOLUTE_POS] = select(is_valid(valid, matrix / rows.heads, row), value, 0.0f32);
     }
 }
 
 #[cube(launch)]
 pub(super) fn activate<E: Float>(
-    input: &Tensor<E>,
-    out: &mut Tensor<f32>,
+    input: &View<E>,
+    out: &mut View<f32>,
     #[comptime] kernel: Kernel,
     #[define(E)] _type: StorageType,
 ) {
     if ABSOLUTE_POS < element_count::<E>(input) {
         let (matrix, row, column) = coordinates::<E>(input, ABSOLUTE_POS);
-        out[ABSOLUTE_POS] = phi(read::<E>(input, matrix, row, column), kernel);
+        out.values[ABSOLUTE_POS] = phi(read::<E>(input, matrix, row, column), kernel);
     }
 }
 
 /// `out = gradient · φ′(input) · scale / counts`
 #[cube(launch)]
 pub(super) fn chain<E: Float>(
-    gradient: &Tensor<f32>,
-    input: &Tensor<E>,
-    counts: &ComptimeOption<Tensor<f32>>,
-    out: &mut Tensor<E>,
+    gradient: &View<f32>,
+    input: &View<E>,
+    counts: &ComptimeOption<View<f32>>,
+    out: &mut View<E>,
     scale: f32,
     #[comptime] kernel: Kernel,
     #[define(E)] _type: StorageType,
@@ -113,31 +113,31 @@ pub(super) fn chain<E: Float>(
     if ABSOLUTE_POS < element_count::<E>(input) {
         let (matrix, row, column) = coordinates::<E>(input, ABSOLUTE_POS);
         let slope = slope_of_phi(read::<E>(input, matrix, row, column), kernel);
-        let mut value = gradient[ABSOLUTE_POS] * slope * scale;
+        let mut value = gradient.values[ABSOLUTE_POS] * slope * scale;
         #[comptime]
         if let ComptimeOption::Some(counts) = counts {
-            value /= counts[matrix];
+            value /= counts.values[matrix];
         }
-        out[ABSOLUTE_POS] = E::cast_from(value);
+        out.values[ABSOLUTE_POS] = E::cast_from(value);
     }
 }
 
 /// `out = gradient + of_mean / counts`, and zero for padding.
 #[cube(launch)]
 pub(super) fn add_share_of_mean<E: Float>(
-    gradient: &Tensor<f32>,
-    of_mean: &Tensor<f32>,
-    valid: &Tensor<f32>,
-    counts: &Tensor<f32>,
-    out: &mut Tensor<E>,
+    gradient: &View<f32>,
+    of_mean: &View<f32>,
+    valid: &View<f32>,
+    counts: &View<f32>,
+    out: &mut View<E>,
     #[define(E)] _type: StorageType,
 ) {
     if ABSOLUTE_POS < element_count::<f32>(gradient) {
         let (matrix, row, column) = coordinates::<f32>(gradient, ABSOLUTE_POS);
-        let value =
-            gradient[ABSOLUTE_POS] + read::<f32>(of_mean, matrix, 0, column) / counts[matrix];
-        let counted = is_valid(valid, matrix / gradient.shape(1), row);
-        out[ABSOLUTE_POS] = E::cast_from(select(counted, value, 0.0f32));
+        let value = gradient.values[ABSOLUTE_POS]
+            + read::<f32>(of_mean, matrix, 0, column) / counts.values[matrix];
+        let counted = is_valid(valid, matrix / gradient.heads, row);
+        out.values[ABSOLUTE_POS] = E::cast_from(select(counted, value, 0.0f32));
     }
 }
 
@@ -160,17 +160,17 @@ fn slope_of_phi(x: f32, #[comptime] kernel: Kernel) -> f32 {
 }
 
 #[cube]
-fn is_valid(valid: &Tensor<f32>, sample: usize, key: usize) -> bool {
+fn is_valid(valid: &View<f32>, sample: usize, key: usize) -> bool {
     read::<f32>(valid, 0, sample, key) != 0.0
 }
 
 /// This unit's matrix, lane and column in a sum over rows, and whether that column exists.
 #[cube]
-fn place_in_column<E: Float>(rows: &Tensor<E>) -> (usize, usize, usize, bool) {
-    let groups = rows.shape(3).div_ceil(COLUMNS);
+fn place_in_column<E: Float>(rows: &View<E>) -> (usize, usize, usize, bool) {
+    let groups = rows.columns.div_ceil(COLUMNS);
     let matrix = CUBE_POS / groups;
     let column = (CUBE_POS % groups) * COLUMNS + UNIT_POS as usize % COLUMNS;
-    let inside = matrix < rows.shape(0) * rows.shape(1) && column < rows.shape(3);
+    let inside = matrix < rows.batch * rows.heads && column < rows.columns;
     (matrix, UNIT_POS as usize / COLUMNS, column, inside)
 }
 

@@ -2,7 +2,7 @@
 
 use burn::tensor::DType;
 use burn_cubecl::CubeRuntime;
-use tensor_backend::gpu::Matrices;
+use tensor_backend::gpu::{Matrices, optional};
 
 use super::kernels::{self, COLUMNS};
 use crate::Kernel;
@@ -148,7 +148,7 @@ fn chain<R: CubeRuntime>(
         dim,
         gradient.arg(),
         input.arg(),
-        counts.map(Matrices::arg).into(),
+        optional(counts),
         out.arg(),
         scale,
         kernel,

@@ -59,6 +59,10 @@ pub fn on_wgpu(
     if index == 0 {
         return Ok(Gpu::new(WgpuDevice::DefaultDevice, precision));
     }
+    // A software adapter opens a second time under another name, which lets two workers be tested without cards.
+    if index == 1 && !has_wgpu_hardware() {
+        return Ok(Gpu::new(WgpuDevice::Cpu, precision));
+    }
     let adapters = cubecl::future::block_on(instance().enumerate_adapters(wgpu::Backends::all()));
     let is_card =
         |adapter: &&wgpu::Adapter| adapter.get_info().device_type == wgpu::DeviceType::DiscreteGpu;

@@ -1,5 +1,4 @@
-// `#[cube]` generates public items that have no documentation.
-#![allow(missing_docs)]
+//! Tensors as the host hands them to kernels.
 
 use std::ops::Range;
 
@@ -10,13 +9,13 @@ use cubecl::calculate_cube_count_elemwise;
 use cubecl::prelude::*;
 use cubecl::zspace::metadata::Metadata;
 
-/// The units in a cube: the most that every wgpu adapter allows.
-pub const UNITS: usize = 256;
+use super::team::{UNITS, lanes_of};
+use super::view::{View, ViewLaunch, coordinates, element_count, read, write};
+
+/// Rows whose lengths and starts are multiples of this can be read in the widest vectors.
+pub(super) const VECTOR: usize = 8;
 
 /// A view of a GPU tensor as `[batch, heads, rows, columns]`. Slicing and transposing it copy nothing.
-///
-/// A kernel receives it as a `Tensor` whose fifth stride is the offset of the first element, since buffers can be
-/// bound only at aligned offsets. [`read`] and [`write`](fn@write) know this.
 #[derive(Debug, Clone)]
 pub struct Matrices<R: CubeRuntime> {
     tensor: CubeTensor<R>,
@@ -35,22 +34,33 @@ impl<R: CubeRuntime> Matrices<R> {
         Self { tensor, shape, strides, offset: 0 }
     }
 
+    /// A new row-major tensor, for a kernel to fill.
+    pub(super) fn empty(device: &R::Device, shape: impl Into<Shape>, dtype: DType) -> Self {
+        let (client, shape) = (R::client(device), shape.into());
+        let handle = client.empty(shape.num_elements() * dtype.size());
+        Self::new(CubeTensor::new_contiguous(client, device.clone(), shape, handle, dtype))
+    }
+
+    /// A row-major tensor of these bytes. burn's own upload would pad its rows on CUDA.
+    pub(super) fn from_bytes(
+        device: &R::Device,
+        shape: impl Into<Shape>,
+        dtype: DType,
+        bytes: &[u8],
+    ) -> Self {
+        let client = R::client(device);
+        let handle = client.create_from_slice(bytes);
+        Self::new(CubeTensor::new_contiguous(client, device.clone(), shape.into(), handle, dtype))
+    }
+
     /// A new row-major tensor on the same device, for a kernel to fill.
     pub fn allocate(&self, shape: impl Into<Shape>, dtype: DType) -> Self {
-        let shape = shape.into();
-        let handle = self.client().empty(shape.num_elements() * dtype.size());
-        self.wrap(handle, shape, dtype)
+        Self::empty(&self.tensor.device, shape, dtype)
     }
 
     /// Copies `values` to the same device.
     pub fn upload(&self, shape: impl Into<Shape>, values: &[u32]) -> Self {
-        let handle = self.client().create_from_slice(bytemuck::cast_slice(values));
-        self.wrap(handle, shape.into(), DType::U32)
-    }
-
-    fn wrap(&self, handle: cubecl::server::Handle, shape: Shape, dtype: DType) -> Self {
-        let (client, device) = (self.client().clone(), self.tensor.device.clone());
-        Self::new(CubeTensor::new_contiguous(client, device, shape, handle, dtype))
+        Self::from_bytes(&self.tensor.device, shape, DType::U32, bytemuck::cast_slice(values))
     }
 
     /// The whole tensor that this is a view of.
@@ -93,18 +103,69 @@ impl<R: CubeRuntime> Matrices<R> {
         self.t().rows(range).t()
     }
 
-    /// A whole vector as a matrix with so many columns.
-    pub(super) fn folded(self, columns: usize) -> Self {
-        Self {
-            shape: [1, 1, self.shape[3] / columns, columns],
-            strides: [0, 0, columns, 1],
-            ..self
-        }
+    /// A whole row-major tensor in another shape.
+    pub(super) fn reshaped(&self, shape: impl Into<Shape>) -> Self {
+        let CubeTensor { client, device, handle, dtype, .. } = self.tensor.clone();
+        Self::new(CubeTensor::new_contiguous(client, device, shape.into(), handle, dtype))
     }
 
-    /// The tensor that this is a view of, for a kernel that reads it in vectors.
-    pub(super) fn arg_of_vectors(&self) -> TensorArg<R> {
-        self.tensor.clone().into_tensor_arg()
+    /// Whether the elements of a column lie next to each other, and those of a row do not.
+    pub(super) fn is_column_major(&self) -> bool {
+        self.strides[2] == 1 && self.strides[3] != 1
+    }
+
+    /// Whether each row is a run of whole [vectors](VECTOR).
+    pub(super) fn has_vector_rows(&self) -> bool {
+        let [batch, head, row, column] = self.strides;
+        column == 1
+            && [self.offset, batch, head, row, self.shape[3]]
+                .iter()
+                .all(|size| size.is_multiple_of(VECTOR))
+    }
+
+    /// The view as `[matrices, rows, columns]` for cubek, if it can read it in place and in whole vectors.
+    pub(super) fn binding(&self) -> Option<TensorBinding<R>> {
+        let by_rows = if self.is_column_major() { self.t() } else { self.clone() };
+        let ([batch, heads, rows, columns], strides) = (by_rows.shape, by_rows.strides);
+        let (size, start) = (rows * strides[2], (self.offset * self.dtype().size()) as u64);
+        let step = match (batch, heads) {
+            (1, 1) => size,
+            (_, 1) => strides[0],
+            _ if batch == 1 || strides[0] == heads * strides[1] => strides[1],
+            _ => return None,
+        };
+        let is_aligned = start.is_multiple_of(self.client().properties().memory.alignment);
+        (by_rows.has_vector_rows() && is_aligned && strides[2] >= columns && step >= size).then(
+            || {
+                let mut tensor = self.tensor.clone();
+                tensor.handle = tensor.handle.clone().offset_start(start);
+                *tensor.meta = Metadata::new(
+                    [batch * heads, self.shape[2], self.shape[3]],
+                    [step, self.strides[2], self.strides[3]],
+                );
+                tensor.binding()
+            },
+        )
+    }
+
+    /// Copies each matrix to the top left of those of `out`, and fills the rest with zeros.
+    pub(super) fn copy_to(&self, out: &Self) {
+        self.divide_into(None, out);
+    }
+
+    /// [`copy_to`](Self::copy_to), with every element divided by the only one of `divisor`.
+    pub(super) fn divide_into(&self, divisor: Option<&Self>, out: &Self) {
+        let ((count, dim), types) =
+            (out.unit_per_element(), [self.dtype().into(), out.dtype().into()]);
+        copy::launch::<R>(
+            out.client(),
+            count,
+            dim,
+            self.arg(),
+            optional(divisor),
+            out.arg(),
+            types,
+        );
     }
 
     /// The client that launches kernels on this tensor's device.
@@ -112,13 +173,29 @@ impl<R: CubeRuntime> Matrices<R> {
         &self.tensor.client
     }
 
+    /// The most bytes in one tensor on this device.
+    pub(super) fn most_bytes(&self) -> usize {
+        most_bytes(self.client())
+    }
+
     /// The view as a kernel's argument.
-    pub fn arg(&self) -> TensorArg<R> {
+    pub fn arg<E: CubePrimitive>(&self) -> ViewLaunch<E, R> {
         let ([batch, heads, rows, columns], strides) = (self.shape, self.strides);
-        let strides = [strides[0], strides[1], strides[2], strides[3], self.offset];
-        let mut tensor = self.tensor.clone();
-        *tensor.meta = Metadata::new([batch, heads, rows, columns, 1], strides);
-        tensor.into_tensor_arg()
+        let mut buffer = self.tensor.clone();
+        *buffer.meta =
+            Metadata::new([buffer.handle.size_in_used() as usize / self.dtype().size()], [1]);
+        ViewLaunch::new(
+            buffer.into_array_arg(),
+            batch,
+            heads,
+            rows,
+            columns,
+            strides[0],
+            strides[1],
+            strides[2],
+            strides[3],
+            self.offset,
+        )
     }
 
     /// A launch of at least `count` cubes of [`UNITS`] units. The kernel must skip the extra ones.
@@ -127,72 +204,48 @@ impl<R: CubeRuntime> Matrices<R> {
         (calculate_cube_count_elemwise(self.client(), count * UNITS, dim), dim)
     }
 
+    /// A launch of at least `count` [teams](super::team).
+    pub(super) fn teams(&self, count: usize) -> (CubeCount, CubeDim) {
+        self.cubes((count * lanes_of(self.client().properties())).div_ceil(UNITS))
+    }
+
     /// A launch with at least a unit for each element.
     pub fn unit_per_element(&self) -> (CubeCount, CubeDim) {
         self.cubes(self.shape.iter().product::<usize>().div_ceil(UNITS))
     }
 }
 
-/// The number of elements in view.
-#[cube]
-pub fn element_count<E: Numeric>(view: &Tensor<E>) -> usize {
-    view.shape(0) * view.shape(1) * view.shape(2) * view.shape(3)
+/// Kernels count in 32 bits, whatever the device could hold.
+pub(super) fn most_bytes<R: CubeRuntime>(client: &ComputeClient<R>) -> usize {
+    client.properties().memory.max_page_size.min(1 << 31) as usize
 }
 
-/// The matrix, row and column of the `index`th element. Matrices are numbered across batch and heads.
-#[cube]
-pub fn coordinates<E: Numeric>(view: &Tensor<E>, index: usize) -> (usize, usize, usize) {
-    let (rows, columns) = (view.shape(2), view.shape(3));
-    (index / (rows * columns), (index / columns) % rows, index % columns)
+/// An argument that a kernel is compiled with, or without.
+///
+/// cubecl's cache on disk cannot tell which of two such is given, so a kernel with several also takes that as a constant.
+pub fn optional<E: CubePrimitive, R: CubeRuntime>(
+    given: Option<&Matrices<R>>,
+) -> ComptimeOptionArgs<View<E>, R> {
+    given.map(Matrices::arg::<E>).into()
 }
 
-/// Where an element lies in the buffer.
-#[cube]
-pub fn locate<E: Numeric>(view: &Tensor<E>, matrix: usize, row: usize, column: usize) -> usize {
-    let (batch, head) = (matrix / view.shape(1), matrix % view.shape(1));
-    let start = view.stride(4) + batch * view.stride(0) + head * view.stride(1);
-    start + row * view.stride(2) + column * view.stride(3)
-}
-
-/// An element, as f32.
-#[cube]
-pub fn read<E: Numeric>(view: &Tensor<E>, matrix: usize, row: usize, column: usize) -> f32 {
-    f32::cast_from(view[locate::<E>(view, matrix, row, column)])
-}
-
-/// Rounds `value` to the element type and stores it.
-#[cube]
-pub fn write<E: Numeric>(
-    view: &mut Tensor<E>,
-    matrix: usize,
-    row: usize,
-    column: usize,
-    value: f32,
+#[cube(launch)]
+fn copy<I: Float, O: Float>(
+    from: &View<I>,
+    divisor: &ComptimeOption<View<f32>>,
+    to: &mut View<O>,
+    #[define(I, O)] _types: [StorageType; 2],
 ) {
-    let index = locate::<E>(view, matrix, row, column);
-    view[index] = E::cast_from(value);
-}
-
-/// The sum, or the `greatest`, of every unit's `value`. Every unit of the cube must call it.
-#[cube]
-pub fn across_cube(value: f32, #[comptime] greatest: bool) -> f32 {
-    let unit = UNIT_POS as usize;
-    let mut values = SharedMemory::<f32>::new(UNITS);
-    values[unit] = value;
-    sync_cube();
-    #[unroll]
-    for round in 1..comptime![UNITS.ilog2() as usize + 1] {
-        let half = comptime![UNITS >> round];
-        if unit < half {
-            if greatest {
-                values[unit] = max(values[unit], values[unit + half]);
-            } else {
-                values[unit] += values[unit + half];
-            }
+    if ABSOLUTE_POS < element_count::<O>(to) {
+        let (matrix, row, column) = coordinates::<O>(to, ABSOLUTE_POS);
+        let mut value = 0.0f32;
+        if row < from.rows && column < from.columns {
+            value = read::<I>(from, matrix, row, column);
         }
-        sync_cube();
+        #[comptime]
+        if let ComptimeOption::Some(divisor) = divisor {
+            value /= divisor.values[0];
+        }
+        write::<O>(to, matrix, row, column, value);
     }
-    let result = values[0];
-    sync_cube();
-    result
 }

@@ -5,10 +5,11 @@ use std::sync::{Mutex, PoisonError};
 use burn::tensor::TensorData;
 use serde::Deserialize;
 use serde_json::json;
-use tensor_backend::{Cpu, Kernels};
+use tensor_backend::Kernels;
 use vlm_api::{BoundingBox, Error, Identity, Image, Kind, Observation, Perceiver};
 
 use crate::checkpoint::{Checkpoint, Weights, resample};
+use crate::device::on_device;
 use crate::encoders::detr::Detr;
 use crate::nn::on_pool;
 use crate::nn::{Loader, rounded_weights_folder};
@@ -19,7 +20,7 @@ use crate::{LoadError, LoadOptions};
 const MAX_EDGE: usize = 4096;
 const REMEMBERED_PICTURES: usize = 16;
 
-/// A DETR object detector that runs in this process, on the CPU.
+/// A DETR object detector that runs in this process.
 ///
 /// ```no_run
 /// use vlm_api::{Image, Perceiver};
@@ -35,10 +36,14 @@ pub struct LocalDetector {
     name: String,
     identity: Identity,
     processor: Processor,
-    model: Detr<Cpu>,
+    labels: Vec<String>,
+    forward: Forward,
     /// The last pictures, by their digests. Its lock is held through a pass, which takes every core anyway.
     remembered: Mutex<VecDeque<([u8; 32], Vec<Observation>)>>,
 }
+
+/// [`Detr::forward`], on whatever device.
+type Forward = Box<dyn Fn(TensorData, [usize; 2]) -> [TensorData; 2] + Send + Sync>;
 
 #[derive(Deserialize)]
 struct Processor {
@@ -59,6 +64,16 @@ impl LocalDetector {
 
     /// Loads a detector from a folder, or by its name on the Hugging Face hub.
     pub fn load(name: &str, options: &LoadOptions) -> Result<Self, LoadError> {
+        on_device!(options.device.resolve(options.precision)?, options.precision, |kernels| {
+            Self::load_on(kernels, name, options)
+        })
+    }
+
+    fn load_on(
+        kernels: impl Kernels,
+        name: &str,
+        options: &LoadOptions,
+    ) -> Result<Self, LoadError> {
         let checkpoint = Checkpoint::open(name, options)?;
         match checkpoint.architecture()?.as_str() {
             "detr" => {}
@@ -73,13 +88,22 @@ impl LocalDetector {
                 &format!("its size is not from 1 to {MAX_EDGE}"),
             ));
         }
-        let (cpu, weights) = (Cpu::new(options.precision), Weights::open(&checkpoint)?);
+        let weights = Weights::open(&checkpoint)?;
         let cache = rounded_weights_folder(weights.digest()?);
-        let root = Loader { cache: cache.as_ref(), ..Loader::new(&cpu, weights) };
+        let root = Loader { cache: cache.as_ref(), ..Loader::new(&kernels, weights) };
         let model = Detr::load(&checkpoint, &root)?;
         root.weights.check_all_used()?;
-        let identity = checkpoint.identity(&root.weights, cpu.precision())?;
-        Ok(Self { name: checkpoint.name, identity, processor, model, remembered: Mutex::default() })
+        let identity = checkpoint.identity(&root.weights, kernels.precision())?;
+        let labels = model.labels.clone();
+        let forward = Box::new(move |pixels, size| model.forward(pixels, size));
+        Ok(Self {
+            name: checkpoint.name,
+            identity,
+            processor,
+            labels,
+            forward,
+            remembered: Mutex::default(),
+        })
     }
 }
 
@@ -107,7 +131,7 @@ impl Perceiver for LocalDetector {
     }
 
     fn labels(&self) -> &[String] {
-        &self.model.labels
+        &self.labels
     }
 
     /// The likeliest label of each of the model's queries, however unlikely.
@@ -139,14 +163,14 @@ impl LocalDetector {
                 [0, 1, 2].map(|channel| levels[channel][usize::from(pixel[channel])])
             };
             let values: Vec<[f32; 3]> = pixels.rgb.as_chunks().0.iter().map(normalised).collect();
-            self.model.forward(
+            (self.forward)(
                 TensorData::new(values.into_flattened(), [height * width, 3]),
                 [height, width],
             )
         })
         .map(|table| table.iter::<f32>().collect::<Vec<_>>());
 
-        let (labels, whole) = (&self.model.labels, image.bounds());
+        let (labels, whole) = (&self.labels, image.bounds());
         let observe = |(probabilities, &[x, y, width, height]): (&[f32], &[f32; 4])| {
             let (label, &score) =
                 labels.iter().zip(probabilities).max_by(|a, b| a.1.total_cmp(b.1))?;

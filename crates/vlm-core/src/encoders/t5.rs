@@ -10,7 +10,7 @@ use tensor_backend::{Activation, FeedForward, Heads, Kernels, Norm, Rows};
 
 use crate::LoadError;
 use crate::checkpoint::{Checkpoint, Table};
-use crate::nn::{Embedding, Loader, RelativeBuckets, cross_attend};
+use crate::nn::{Embedding, Loader, RelativeBuckets};
 
 #[derive(Deserialize)]
 struct Config {
@@ -240,12 +240,8 @@ impl<K: Kernels> CrossAttention<K> {
         let keys_values = kernels.linear(encoded.states.clone(), &self.key_value, None);
         let inner = heads.query * heads.width;
         let attend = |(queries, both): (Rows<K>, Rows<K>)| {
-            cross_attend(
-                queries,
-                both.clone().narrow(1, 0, inner),
-                both.narrow(1, inner, inner),
-                heads.width,
-            )
+            let (keys, values) = (both.clone().narrow(1, 0, inner), both.narrow(1, inner, inner));
+            kernels.attend_across([queries, keys, values], heads.width)
         };
         let attended = (queries.chunk(encoded.lengths.len(), 0).into_par_iter())
             .zip(keys_values.split_with_sizes(encoded.lengths.to_vec(), 0))

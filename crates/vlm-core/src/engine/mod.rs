@@ -92,7 +92,7 @@ impl Engine {
             prepared => prepared?,
         };
         let (tokens, warnings) = (prepared.input.tokens.len(), prepared.input.warnings.clone());
-        sampling.start(&prepared.input.tokens, self.processor.context() - tokens);
+        sampling.start(self.processor.context() - tokens);
         let cancel = [options.cancel.clone(), Cancel::default()];
         let events = self.send(prepared, Goal::Generate(sampling), cancel.clone());
         Ok(Generation::new(events, cancel, tokens, warnings))

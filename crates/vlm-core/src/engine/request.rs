@@ -6,7 +6,7 @@ use std::sync::mpsc::Sender;
 use vlm_api::{Cancel, Error, Finish, GenerateOptions};
 
 use super::Token;
-use super::sampler::{RepetitionPenalty, Sampler, log_probabilities};
+use super::sampler::{Sampler, log_probabilities};
 use crate::processor::{Chat, ModelInput, Piece, PixelValues};
 
 pub(super) enum Job {
@@ -60,10 +60,9 @@ pub(crate) struct Scoring {
 
 /// How a reply's tokens are chosen, and when it ends.
 pub(crate) struct Sampling {
-    sampler: Sampler,
-    is_greedy: bool,
-    penalty_factor: f32,
-    penalty: Option<RepetitionPenalty>,
+    pub(super) sampler: Sampler,
+    /// How much less likely the tokens of the prompt are made, and those written so far. 1 changes nothing.
+    pub(super) penalty: f32,
     top_logprobs: Option<usize>,
     end_tokens: Vec<u32>,
     /// How many more tokens may be written.
@@ -71,10 +70,11 @@ pub(crate) struct Sampling {
 }
 
 /// What the decoder says of the next token.
-pub(super) enum Next<'a> {
-    Logits(&'a [f32]),
-    /// Chosen on the device, which then sends one number and not the whole vocabulary's.
-    Likeliest(u32),
+pub(super) struct Next<'a> {
+    /// Drawn on the device, which then sends one number and not the whole vocabulary's.
+    pub(super) token: u32,
+    /// Before any penalty, and only if a sequence of the step needs them.
+    pub(super) logits: Option<&'a [f32]>,
 }
 
 impl Goal {
@@ -90,17 +90,15 @@ impl Goal {
 
 impl Sampling {
     pub(super) fn new(options: &GenerateOptions, chat: &Chat) -> Result<Self, Error> {
-        let penalty_factor = options.repetition_penalty.unwrap_or(chat.repetition_penalty);
-        if !(0.01..=100.0).contains(&penalty_factor) {
+        let penalty = options.repetition_penalty.unwrap_or(chat.repetition_penalty);
+        if !(0.01..=100.0).contains(&penalty) {
             return Err(Error::invalid(format!(
-                "the repetition penalty must be from 0.01 to 100, not {penalty_factor}"
+                "the repetition penalty must be from 0.01 to 100, not {penalty}"
             )));
         }
         Ok(Self {
             sampler: Sampler::new(options)?,
-            is_greedy: options.temperature == 0.0,
-            penalty_factor,
-            penalty: None,
+            penalty,
             top_logprobs: options.top_logprobs,
             end_tokens: chat.end_tokens.clone(),
             left: options.max_tokens,
@@ -108,30 +106,22 @@ impl Sampling {
     }
 
     /// `room` is what the prompt leaves of the context.
-    pub(super) fn start(&mut self, prompt: &[u32], room: usize) {
-        self.penalty = RepetitionPenalty::new(self.penalty_factor, prompt);
+    pub(super) fn start(&mut self, room: usize) {
         self.left = self.left.min(room);
     }
 
     pub(super) fn needs_logits(&self) -> bool {
-        !self.is_greedy || self.top_logprobs.is_some() || self.penalty.is_some()
+        self.top_logprobs.is_some()
     }
 
     /// The next token, and why the reply ends with it if it does.
     pub(super) fn pick(&mut self, next: &Next) -> (Token, Option<Finish>) {
-        let token = match *next {
-            Next::Likeliest(id) => Token { id, logprobs: None },
-            Next::Logits(logits) => {
-                let id = match &mut self.penalty {
-                    Some(penalty) => penalty.pick(logits, &mut self.sampler),
-                    None => self.sampler.pick(logits),
-                };
-                Token {
-                    id,
-                    logprobs: self.top_logprobs.map(|top| log_probabilities(logits, id, top)),
-                }
-            }
-        };
+        let logprobs = next
+            .logits
+            .zip(self.top_logprobs)
+            .map(|(logits, top)| log_probabilities(logits, next.token, top));
+        let token = Token { id: next.token, logprobs };
+        self.sampler.advance();
         self.left -= 1;
         let finish = if self.end_tokens.contains(&token.id) {
             Some(Finish::Complete)

@@ -1,9 +1,8 @@
 //! Picks the next token.
 
-use std::collections::HashSet;
-
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
+use tensor_backend::Draw;
 use vlm_api::{Error, GenerateOptions};
 
 pub(crate) struct Sampler {
@@ -27,59 +26,19 @@ impl Sampler {
         Ok(Self { temperature, top_p, random: Xoshiro256PlusPlus::seed_from_u64(seed) })
     }
 
-    /// `logits` must be finite.
-    pub(crate) fn pick(&mut self, logits: &[f32]) -> u32 {
-        let max = tensor_backend::cpu::max(logits);
-        let likeliest = logits.iter().position(|&logit| logit == max).unwrap_or_default() as u32;
-        if self.temperature == 0.0 {
-            return likeliest;
-        }
-        let weights =
-            logits.iter().map(|logit| f64::from(((logit - max) / self.temperature).exp()));
-        let mut candidates: Vec<(u32, f64)> = (0..).zip(weights).collect();
-        let total =
-            |candidates: &[(u32, f64)]| candidates.iter().map(|(_, weight)| weight).sum::<f64>();
-        if self.top_p < 1.0 {
-            candidates.sort_by(|a, b| b.1.total_cmp(&a.1));
-            let last = reach(&candidates, f64::from(self.top_p) * total(&candidates));
-            candidates.truncate(last.map_or(candidates.len(), |last| last + 1));
-        }
-        let target = (1.0 - self.random.random::<f64>()) * total(&candidates);
-        reach(&candidates, target).map_or(likeliest, |index| candidates[index].0)
-    }
-}
-
-/// Makes the tokens of the prompt, and those written so far, less likely (Keskar et al., 2019).
-pub(crate) struct RepetitionPenalty {
-    factor: f32,
-    seen: HashSet<u32>,
-}
-
-impl RepetitionPenalty {
-    /// `None` for a factor of 1, which changes nothing.
-    pub(crate) fn new(factor: f32, prompt: &[u32]) -> Option<Self> {
-        (factor != 1.0).then(|| Self { factor, seen: prompt.iter().copied().collect() })
+    /// The draws of the tokens to come. Only [`advance`](Self::advance) uses one up, since a drafted token may be wrong.
+    pub(crate) fn draws(&self) -> impl Iterator<Item = Draw> + use<> {
+        let (temperature, top_p, mut random) = (self.temperature, self.top_p, self.random.clone());
+        std::iter::repeat_with(move || Draw {
+            temperature,
+            top_p,
+            share: 1.0 - random.random::<f64>(),
+        })
     }
 
-    pub(crate) fn pick(&mut self, logits: &[f32], sampler: &mut Sampler) -> u32 {
-        let mut logits = logits.to_vec();
-        for &token in &self.seen {
-            let logit = &mut logits[token as usize];
-            *logit = if *logit < 0.0 { *logit * self.factor } else { *logit / self.factor };
-        }
-        let token = sampler.pick(&logits);
-        self.seen.insert(token);
-        token
+    pub(crate) fn advance(&mut self) {
+        self.random.random::<f64>();
     }
-}
-
-/// The index at which the running sum of weights reaches `target`.
-fn reach(candidates: &[(u32, f64)], target: f64) -> Option<usize> {
-    let mut sum = 0.0;
-    candidates.iter().position(|(_, weight)| {
-        sum += weight;
-        sum >= target
-    })
 }
 
 /// The log-probability of `token`, and the `top` likeliest tokens with theirs, best first.
@@ -99,6 +58,9 @@ pub(crate) fn log_probabilities(logits: &[f32], token: u32, top: usize) -> (f32,
 
 #[cfg(test)]
 mod tests {
+    use burn::tensor::Tensor;
+    use tensor_backend::{Cpu, Kernels, Precision};
+
     use super::*;
 
     const CHANCES: [f32; 4] = [0.1, 0.6, 0.05, 0.25];
@@ -106,8 +68,9 @@ mod tests {
     fn draws(temperature: f32, top_p: f32, seed: u64) -> Vec<u32> {
         let mut options = GenerateOptions::default();
         (options.temperature, options.top_p, options.seed) = (temperature, top_p, seed);
-        let mut sampler = Sampler::new(&options).unwrap();
-        (0..4000).map(|_| sampler.pick(&CHANCES.map(f32::ln))).collect()
+        let draws: Vec<Draw> = Sampler::new(&options).unwrap().draws().take(4000).collect();
+        let logits = Tensor::from_floats([CHANCES.map(f32::ln)], &Default::default());
+        Cpu::new(Precision::F32).draw(logits.repeat_dim(0, draws.len()), &draws)
     }
 
     #[track_caller]

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use caf_attention::CafBackend;
 use tensor_backend::{Kernels, Precision, Rows};
-use vlm_api::Cancel;
+use vlm_api::{Cancel, Error};
 
 use super::feature_cache::FeatureCache;
 use super::prefix_cache::{Content, LEAST_SHARED, Prefix, PrefixCache};
@@ -21,9 +21,9 @@ const MOST_SEQUENCES: usize = 32;
 /// What the caches of running sequences may take together, though one alone always runs; and what those of finished ones may.
 const RUNNING_BYTES: usize = 1 << 30;
 const FINISHED_BYTES: usize = 192 << 20;
-/// How many tokens of prompts a step reads: when it may be slow, and while replies wait for it.
-const PREFILL_ALONE: usize = 528;
-const PREFILL_BESIDE_REPLIES: usize = 144;
+/// How many tokens of prompts a step reads, if the device takes so many; and the share of those while replies wait for it.
+const MOST_PREFILL: usize = 4096;
+const PREFILL_BESIDE_REPLIES: (usize, usize) = (3, 11);
 /// How long a picture is encoded before replies get their next step: so many times the last step's own time, which
 /// suits any machine, and at most.
 const SLICE_IN_STEPS: u32 = 5;
@@ -50,7 +50,7 @@ pub(super) struct Scheduler<'a, K: Kernels<Backend: CafBackend>> {
 impl<'a, K: Kernels<Backend: CafBackend>> Scheduler<'a, K> {
     pub(super) fn new(model: &'a Model<K>, inbox: Receiver<Job>) -> Self {
         let spec = &model.spec().decoder;
-        let value_bytes = if model.precision() == Precision::F32 { 4 } else { 2 };
+        let value_bytes = if model.kernels().precision() == Precision::F32 { 4 } else { 2 };
         let token_bytes =
             (2 * spec.layers.len() * spec.heads.key_value * spec.heads.width * value_bytes).max(1);
         Self {
@@ -219,6 +219,7 @@ impl<'a, K: Kernels<Backend: CafBackend>> Scheduler<'a, K> {
             prompt: Some(prompt),
             tokens: input.tokens,
             draft: Vec::new(),
+            penalties: None,
             goal,
             cancel,
             events,
@@ -231,12 +232,14 @@ impl<'a, K: Kernels<Backend: CafBackend>> Scheduler<'a, K> {
         self.admit();
         let (decoder, may_draft) = (self.model.decoder(), self.running.len() <= MOST_DRAFTING);
         let has_replies = self.running.iter().any(|sequence| sequence.prompt.is_none());
-        let mut budget = if has_replies { PREFILL_BESIDE_REPLIES } else { PREFILL_ALONE };
+        let (kernels, (part, whole)) =
+            (self.model.kernels(), if has_replies { PREFILL_BESIDE_REPLIES } else { (1, 1) });
+        let mut budget = kernels.batch_rows().min(MOST_PREFILL) * part / whole;
 
         let (mut steps, mut rows, mut needs_logits) = (Vec::new(), Vec::new(), false);
         for sequence in &mut self.running {
             let needs = sequence.needs_logits();
-            let step = sequence.plan(decoder, &mut budget, may_draft);
+            let step = sequence.plan(&mut budget, may_draft);
             let wanted = step.as_ref().map_or(0, |step| step.logits);
             needs_logits |= needs && wanted > 0;
             rows.push(wanted);
@@ -249,21 +252,35 @@ impl<'a, K: Kernels<Backend: CafBackend>> Scheduler<'a, K> {
         let logits = decoder.forward(&mut steps);
         drop(steps);
 
-        let on_host;
-        let outputs: Vec<Next> = match logits {
-            None => Vec::new(),
-            Some(logits) if needs_logits => {
-                on_host = to_host::<K>(logits);
-                on_host.chunks(self.model.spec().decoder.vocabulary).map(Next::Logits).collect()
-            }
-            Some(logits) => logits.argmax(1).into_data().iter().map(Next::Likeliest).collect(),
-        };
-        let mut rest = &outputs[..];
-        for (sequence, count) in self.running.iter_mut().zip(rows).filter(|&(_, count)| count > 0) {
-            sequence.advance(decoder, &rest[..count]);
-            rest = &rest[count..];
+        match logits {
+            Ok(Some(logits)) => self.advance(logits, &rows, needs_logits),
+            Ok(None) => {}
+            Err(error) => (self.running.iter_mut())
+                .for_each(|sequence| sequence.end(Event::Failed(Error::other(error.to_string())))),
         }
         self.retire();
         self.slice_end = Instant::now() + (SLICE_IN_STEPS * started.elapsed()).min(LONGEST_SLICE);
+    }
+
+    /// Draws a token from each row of logits, of which each running sequence has so many, and hands them out.
+    fn advance(&mut self, mut logits: Rows<K>, counts: &[usize], needs_logits: bool) {
+        let (kernels, [_, vocabulary]) = (self.model.kernels(), logits.dims());
+        let on_host = needs_logits.then(|| to_host::<K>(logits.clone()));
+        let (mut draws, mut owners) = (Vec::new(), Vec::new());
+        for (sequence, &count) in
+            self.running.iter_mut().zip(counts).filter(|&(_, &count)| count > 0)
+        {
+            let rows = draws.len()..draws.len() + count;
+            logits = sequence.penalise(kernels, logits, rows.clone());
+            draws.extend(sequence.draws(count));
+            owners.push((sequence, rows));
+        }
+        let mut each_row = on_host.iter().flat_map(|all| all.chunks(vocabulary));
+        let tokens = kernels.draw(logits, &draws).into_iter();
+        let outputs: Vec<Next> =
+            tokens.map(|token| Next { token, logits: each_row.next() }).collect();
+        for (sequence, rows) in owners {
+            sequence.advance(self.model.decoder(), &outputs[rows]);
+        }
     }
 }

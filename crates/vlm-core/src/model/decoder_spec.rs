@@ -3,8 +3,7 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
-use burn::tensor::backend::Backend;
-use burn::tensor::{Tensor, TensorData};
+use burn::tensor::Tensor;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tensor_backend::{FeedForward, Heads, Kernels, Rotation};
@@ -127,7 +126,7 @@ pub struct DecoderSpec {
     pub context: usize,
     /// What the norms add to a mean square before its root is taken.
     pub epsilon: f32,
-    rotary: Rotary,
+    pub(super) rotary: Rotary,
 }
 
 /// An RMS norm, not yet loaded.
@@ -175,16 +174,16 @@ impl DecoderSpec {
     }
 
     /// The rotation for rows that are runs of several sequences' tokens.
-    pub fn rotation<'a, B: Backend>(
+    pub fn rotation<'a, K: Kernels>(
         &self,
+        kernels: &K,
         runs: impl Iterator<Item = (&'a Positions, Range<usize>)>,
-        device: &B::Device,
-    ) -> Rotation<B> {
-        let angles: Vec<f32> =
-            runs.flat_map(|(positions, tokens)| self.rotary.angles(positions, tokens)).collect();
-        let shape = [angles.len() / self.rotary.pairs(), self.rotary.pairs()];
-        let rotation = Rotation::new(Tensor::from_data(TensorData::new(angles, shape), device));
-        if self.rotary.scale == 1.0 { rotation } else { rotation.scaled(self.rotary.scale) }
+    ) -> Rotation<K::Backend> {
+        self.rotary.rotation(
+            kernels,
+            &Tensor::from_data(self.rotary.frequencies(), &kernels.device()),
+            runs,
+        )
     }
 
     pub(crate) fn is_stretched(&self, positions: &Positions) -> bool {

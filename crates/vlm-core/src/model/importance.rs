@@ -8,7 +8,7 @@ use burn::tensor::Tensor;
 use safekeep::cache;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rotation, Rows};
+use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rotation, Rows, Runs};
 
 use super::{DecoderSpec, LayerOps, Positions};
 use crate::LoadError;
@@ -53,7 +53,7 @@ fn observe<K: Kernels>(root: &Loader<K>, spec: &DecoderSpec) -> Result<Importanc
     let tokens: Vec<u32> =
         (0..TOKENS).map(|index| (index * spec.vocabulary / TOKENS) as u32).collect();
     let mut hidden: Rows<K> = Tensor::from_data(table.rows(&tokens)?, &device);
-    let rotation = spec.rotation([(&Positions::default(), 0..TOKENS)].into_iter(), &device);
+    let rotation = spec.rotation(kernels, [(&Positions::default(), 0..TOKENS)].into_iter());
 
     let mut observer =
         Observer { kernels, heads: spec.heads, rotation, importance: Importance::default() };
@@ -63,7 +63,7 @@ fn observe<K: Kernels>(root: &Loader<K>, spec: &DecoderSpec) -> Result<Importanc
             |(), linear| root.load(linear).map(|packed| (linear.parts[0].0.clone(), packed)),
             |(), norm| root.rms_norm(&norm.name, norm.width, spec.epsilon),
         )?;
-        hidden = layer.forward(&mut observer, spec.heads, hidden);
+        hidden = layer.forward(&mut observer, hidden);
     }
     Ok(observer.importance)
 }
@@ -77,34 +77,42 @@ struct Observer<'a, K: Kernels> {
 
 type Named<K> = (String, <K as Kernels>::Linear);
 
-impl<K: Kernels> LayerOps<K::Backend, Named<K>, Norm<K::Backend>> for Observer<'_, K> {
-    fn norm(&mut self, norm: &Norm<K::Backend>, input: Rows<K>) -> Rows<K> {
-        self.kernels.norm(input, norm)
-    }
-
+impl<K: Kernels> Observer<'_, K> {
     fn linear(&mut self, (name, layer): &Named<K>, input: Rows<K>) -> Rows<K> {
         // The first token is where attention rests, and its values are unlike any other's.
         let squares = input.clone().slice(1..).square().mean_dim(0);
         self.importance.0.insert(name.clone(), squares.into_data().iter().collect());
         self.kernels.linear(input, layer, None)
     }
+}
+
+impl<K: Kernels> LayerOps<K::Backend, Named<K>, Norm<K::Backend>> for Observer<'_, K> {
+    fn normed_linear(
+        &mut self,
+        norm: &Norm<K::Backend>,
+        layer: &Named<K>,
+        input: Rows<K>,
+    ) -> Rows<K> {
+        self.linear(layer, self.kernels.norm(input, norm))
+    }
 
     fn linear_onto(&mut self, layer: &Named<K>, input: Rows<K>, residual: Rows<K>) -> Rows<K> {
         residual + self.linear(layer, input)
     }
 
-    fn attend(&mut self, qkv: Rows<K>) -> Rows<K> {
-        let qkv = self.kernels.rotate(qkv, self.heads, &self.rotation);
-        self.kernels.attend_causal(qkv, &mut self.kernels.cache(self.heads, TOKENS))
+    fn attend(&mut self, qk_norm: Option<&[Norm<K::Backend>; 2]>, qkv: Rows<K>) -> Rows<K> {
+        let runs =
+            Runs { heads: self.heads, lengths: &[TOKENS], qk_norm, rotation: &self.rotation };
+        self.kernels.attend_runs(qkv, runs, &mut [&mut self.kernels.cache(self.heads, TOKENS)])
     }
 
     fn feed_forward(
         &mut self,
+        norm: &Norm<K::Backend>,
         block: &FeedForward<Named<K>>,
         input: Rows<K>,
-        residual: Rows<K>,
     ) -> Rows<K> {
-        let gated = self.kernels.gate(self.linear(&block.up, input), block.activation);
-        self.linear_onto(&block.down, gated, residual)
+        let gate_up = self.normed_linear(norm, &block.up, input.clone());
+        self.linear_onto(&block.down, self.kernels.gate(gate_up, block.activation), input)
     }
 }

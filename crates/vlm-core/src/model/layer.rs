@@ -2,7 +2,7 @@
 
 use burn::tensor::Tensor;
 use burn::tensor::backend::Backend;
-use tensor_backend::{FeedForward, Heads};
+use tensor_backend::FeedForward;
 
 /// A Llama-style layer whose linear layers are of the type `L`, and whose RMS norms of the type `N`.
 ///
@@ -25,11 +25,8 @@ pub struct DecoderLayer<L, N> {
 
 /// What computes the parts of a [`DecoderLayer`]. It may keep whatever passes through it.
 pub trait LayerOps<B: Backend, L, N> {
-    /// Normalises each row.
-    fn norm(&mut self, norm: &N, input: Tensor<B, 2>) -> Tensor<B, 2>;
-
-    /// `layer(input)`.
-    fn linear(&mut self, layer: &L, input: Tensor<B, 2>) -> Tensor<B, 2>;
+    /// `layer(norm(input))`.
+    fn normed_linear(&mut self, norm: &N, layer: &L, input: Tensor<B, 2>) -> Tensor<B, 2>;
 
     /// `residual + layer(input)`.
     fn linear_onto(
@@ -39,15 +36,15 @@ pub trait LayerOps<B: Backend, L, N> {
         residual: Tensor<B, 2>,
     ) -> Tensor<B, 2>;
 
-    /// Rotates the queries and keys, and lets each token attend to itself and to those before it.
-    fn attend(&mut self, qkv: Tensor<B, 2>) -> Tensor<B, 2>;
+    /// Normalises and rotates the queries and keys, and lets each token attend to itself and to those before it.
+    fn attend(&mut self, qk_norm: Option<&[N; 2]>, qkv: Tensor<B, 2>) -> Tensor<B, 2>;
 
-    /// `residual + block(input)`.
+    /// `input + block(norm(input))`.
     fn feed_forward(
         &mut self,
+        norm: &N,
         block: &FeedForward<L>,
         input: Tensor<B, 2>,
-        residual: Tensor<B, 2>,
     ) -> Tensor<B, 2>;
 }
 
@@ -56,22 +53,12 @@ impl<L, N> DecoderLayer<L, N> {
     pub fn forward<B: Backend>(
         &self,
         ops: &mut impl LayerOps<B, L, N>,
-        heads: Heads,
         input: Tensor<B, 2>,
     ) -> Tensor<B, 2> {
-        let normed = ops.norm(&self.input_norm, input.clone());
-        let mut qkv = ops.linear(&self.qkv, normed);
-        if let Some([query_norm, key_norm]) = &self.qk_norm {
-            let [queries, keys, values] = split_heads(qkv, heads);
-            qkv = join_heads(
-                [ops.norm(query_norm, queries), ops.norm(key_norm, keys), values],
-                heads,
-            );
-        }
-        let attended = ops.attend(qkv);
+        let qkv = ops.normed_linear(&self.input_norm, &self.qkv, input.clone());
+        let attended = ops.attend(self.qk_norm.as_ref(), qkv);
         let hidden = ops.linear_onto(&self.out, attended, input);
-        let normed = ops.norm(&self.mlp_norm, hidden.clone());
-        ops.feed_forward(&self.mlp, normed, hidden)
+        ops.feed_forward(&self.mlp_norm, &self.mlp, hidden)
     }
 
     /// The same layer with each part converted: first the norms, and then the linear layers.
@@ -97,21 +84,4 @@ impl<L, N> DecoderLayer<L, N> {
             ),
         })
     }
-}
-
-/// The queries, the keys and the values, each with a row for every head of every token.
-pub fn split_heads<B: Backend>(
-    qkv: Tensor<B, 2>,
-    Heads { query, key_value, width }: Heads,
-) -> [Tensor<B, 2>; 3] {
-    let tokens = qkv.dims()[0];
-    [(0, query), (query, key_value), (query + key_value, key_value)].map(|(first, count)| {
-        qkv.clone().narrow(1, first * width, count * width).reshape([tokens * count, width])
-    })
-}
-
-/// Undoes [`split_heads`].
-pub fn join_heads<B: Backend>(parts: [Tensor<B, 2>; 3], heads: Heads) -> Tensor<B, 2> {
-    let tokens = parts[0].dims()[0] / heads.query;
-    Tensor::cat(parts.map(|part| part.reshape([tokens as i32, -1])).into(), 1)
 }

@@ -11,7 +11,7 @@
 //! let input = processor.process(&Prompt::new().text("Is the road wet?"))?;
 //! let embeddings = model.embed(&input, Vec::new())?;
 //! let mut cache = model.decoder().new_cache(model.positions(&input), embeddings.length(), None);
-//! let logits = model.decoder().forward(&mut [Step { embeddings, cache: &mut cache, logits: 1 }]);
+//! let logits = model.decoder().forward(&mut [Step { input: embeddings.into(), cache: &mut cache, logits: 1 }])?;
 //! assert_eq!(logits.unwrap().dims(), [1, model.spec().decoder.vocabulary]);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
@@ -35,12 +35,12 @@ use tensor_backend::{Kernels, Rows};
 use vlm_api::Error;
 
 pub(crate) use decoder::concat_rows;
-pub use decoder::{Decoder, KvCache, Step};
+pub use decoder::{Decoder, KvCache, Step, StepInput};
 use decoder_spec::DecoderConfig;
 pub use decoder_spec::{DecoderSpec, LayerSpec, NormSpec};
 pub use feature_store::FeatureStore;
 pub use fusion::{Fusion, most_features, replaces_features};
-pub use layer::{DecoderLayer, LayerOps, join_heads, split_heads};
+pub use layer::{DecoderLayer, LayerOps};
 pub use positions::Positions;
 use projector::Projector;
 pub use projector::ProjectorSpec;
@@ -51,7 +51,7 @@ use tower::Vision;
 
 pub use crate::nn::{Embedding, LinearSpec};
 use crate::processor::{Embeddings, ModelInput, Processor};
-use crate::{LoadError, LoadOptions, Precision};
+use crate::{LoadError, LoadOptions};
 
 /// A tower, a projector, any fusion layer of an adapter, and a decoder.
 pub struct Model<K: Kernels<Backend: CafBackend>> {
@@ -112,8 +112,8 @@ impl<K: Kernels<Backend: CafBackend>> Model<K> {
         self.spec.source.weights.parameters()
     }
 
-    pub(crate) fn precision(&self) -> Precision {
-        self.kernels.precision()
+    pub(crate) fn kernels(&self) -> &K {
+        &self.kernels
     }
 
     pub(crate) fn has_fusion(&self) -> bool {

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
+use burn::tensor::TensorData;
 use serde::Deserialize;
+use tensor_backend::{Kernels, Rotation, Rows};
 
 use crate::processor::Grid;
 
@@ -41,7 +43,7 @@ pub(super) struct Rotary {
     short_context: usize,
     /// Which axis of a position each pair turns with.
     axes: Vec<usize>,
-    pub(super) scale: f32,
+    scale: f32,
 }
 
 impl Rotary {
@@ -145,26 +147,45 @@ impl Rotary {
         }
     }
 
-    pub(super) fn pairs(&self) -> usize {
-        self.axes.len()
-    }
-
     /// Whether the sequence takes the frequencies for long prompts.
     pub(super) fn is_stretched(&self, positions: &Positions) -> bool {
         positions.prompt > self.short_context
     }
 
-    /// The angles of these tokens.
-    pub(super) fn angles(&self, positions: &Positions, tokens: Range<usize>) -> Vec<f32> {
-        let frequencies = &self.frequencies[usize::from(self.is_stretched(positions))];
-        let angles = |token| {
-            let position = positions.of(token);
-            frequencies
-                .iter()
-                .zip(&self.axes)
-                .map(move |(frequency, &axis)| position[axis] as f32 * frequency)
+    /// `[axes, pairs]`. Each pair turns along one of three axes, and long prompts have three of their own.
+    pub(super) fn frequencies(&self) -> TensorData {
+        let along = |frequencies: &[f32], axis: usize| {
+            let pairs = frequencies.iter().zip(&self.axes);
+            Vec::from_iter(
+                pairs.map(|(&frequency, &own)| if own == axis { frequency } else { 0.0 }),
+            )
         };
-        tokens.flat_map(angles).collect()
+        let all: Vec<f32> = self
+            .frequencies
+            .iter()
+            .flat_map(|each| (0..3).flat_map(|axis| along(each, axis)))
+            .collect();
+        let shape = [all.len() / self.axes.len(), self.axes.len()];
+        TensorData::new(all, shape)
+    }
+
+    /// The rotation for rows that are runs of several sequences' tokens. `frequencies` are its own, on the device.
+    pub(super) fn rotation<'a, K: Kernels>(
+        &self,
+        kernels: &K,
+        frequencies: &Rows<K>,
+        runs: impl Iterator<Item = (&'a Positions, Range<usize>)>,
+    ) -> Rotation<K::Backend> {
+        let along_axes = |(positions, tokens): (&'a Positions, Range<usize>)| {
+            let (own, axes) = (usize::from(self.is_stretched(positions)), frequencies.dims()[0]);
+            tokens.flat_map(move |token| {
+                (0..axes).map(move |axis| {
+                    if axis / 3 == own { positions.of(token)[axis % 3] as u32 } else { 0 }
+                })
+            })
+        };
+        let rotation = kernels.rotation(&Vec::from_iter(runs.flat_map(along_axes)), frequencies);
+        if self.scale == 1.0 { rotation } else { rotation.scaled(self.scale) }
     }
 }
 

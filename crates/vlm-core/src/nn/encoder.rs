@@ -10,6 +10,7 @@ use tensor_backend::{FeedForward, Heads, Kernels, Norm, Rotation, Rows};
 
 use super::{ActivationName, Loader};
 use crate::LoadError;
+use crate::model::concat_rows;
 
 /// The keys that the encoders' configurations share.
 #[derive(Clone, Debug, Deserialize)]
@@ -127,8 +128,16 @@ impl<K: Kernels> Block<K> {
         })
     }
 
-    fn queries_keys_values(&self, kernels: &K, input: Rows<K>) -> Rows<K> {
-        let qkv = kernels.linear(input, &self.qkv, None);
+    fn queries_keys_values(
+        &self,
+        kernels: &K,
+        input: Rows<K>,
+        norm: Option<&Norm<K::Backend>>,
+    ) -> Rows<K> {
+        let qkv = match norm {
+            Some(norm) => kernels.normed_linear(input, norm, &self.qkv),
+            None => kernels.linear(input, &self.qkv, None),
+        };
         let Some([query_norm, key_norm]) = &self.query_key_norms else { return qkv };
         let width = qkv.dims()[1] / 3;
         let third = |index: usize| qkv.clone().narrow(1, index * width, width);
@@ -163,19 +172,34 @@ impl<K: Kernels> Encoder<K> {
         lengths: &[usize],
         bias: Option<&Tensor<K::Backend, 3>>,
     ) -> Rows<K> {
-        self.forward_pausing(kernels, &|| ControlFlow::Continue(()), state, lengths, bias)
+        let attending = Attending { lengths: &|_| lengths, bias, rotation: None };
+        self.forward_blocks(kernels, &|| ControlFlow::Continue(()), state, &attending, ..)
     }
 
-    pub(crate) fn forward_pausing(
+    /// Encodes tiles of equal length, each with any bias of its own. As many go together as the kernels like.
+    pub(crate) fn forward_tiles(
         &self,
         kernels: &K,
         pause: Pause,
-        state: Rows<K>,
-        lengths: &[usize],
-        bias: Option<&Tensor<K::Backend, 3>>,
-    ) -> Rows<K> {
-        let attending = Attending { lengths: &|_| lengths, bias, rotation: None };
-        self.forward_blocks(kernels, pause, state, &attending, ..)
+        tiles: impl Iterator<Item = (Rows<K>, Option<Tensor<K::Backend, 3>>)>,
+    ) -> impl Iterator<Item = Rows<K>> {
+        let mut tiles = tiles.peekable();
+        let next_batch = move || {
+            let (first, bias) = tiles.next()?;
+            let (length, mut states) = (first.dims()[0], vec![first]);
+            while bias.is_none()
+                && (states.len() + 1) * length <= kernels.batch_rows()
+                && let Some((state, _)) = tiles.next_if(|(_, bias)| bias.is_none())
+            {
+                states.push(state);
+            }
+            let lengths = vec![length; states.len()];
+            let attending =
+                Attending { lengths: &|_| &lengths, bias: bias.as_ref(), rotation: None };
+            let encoded = self.forward_blocks(kernels, pause, concat_rows(states), &attending, ..);
+            Some(encoded.split_with_sizes(lengths, 0))
+        };
+        std::iter::from_fn(next_batch).flatten()
     }
 
     /// Runs only the blocks with these indices.
@@ -189,8 +213,8 @@ impl<K: Kernels> Encoder<K> {
     ) -> Rows<K> {
         let wanted = self.blocks.iter().enumerate().filter(|(index, _)| blocks.contains(index));
         for (index, block) in wanted.take_while(|_| pause().is_continue()) {
-            state = self.around(kernels, state, &block.residuals[0], |input, residual| {
-                let mut qkv = block.queries_keys_values(kernels, input);
+            state = self.around(kernels, state, &block.residuals[0], |input, norm, residual| {
+                let mut qkv = block.queries_keys_values(kernels, input, norm);
                 if let Some(rotation) = attending.rotation {
                     qkv = kernels.rotate(qkv, self.heads, rotation);
                 }
@@ -198,9 +222,18 @@ impl<K: Kernels> Encoder<K> {
                     kernels.attend(qkv, self.heads, (attending.lengths)(index), attending.bias);
                 kernels.linear_onto(attended, &block.attention_output, residual)
             });
-            state = self.around(kernels, state, &block.residuals[1], |input, residual| {
-                kernels.feed_forward(input, &block.feed_forward, residual)
-            });
+            state =
+                self.around(
+                    kernels,
+                    state,
+                    &block.residuals[1],
+                    |input, norm, residual| match norm {
+                        Some(norm) => {
+                            kernels.normed_feed_forward(input, norm, &block.feed_forward, residual)
+                        }
+                        None => kernels.feed_forward(input, &block.feed_forward, residual),
+                    },
+                );
         }
         state
     }
@@ -211,12 +244,12 @@ impl<K: Kernels> Encoder<K> {
         kernels: &K,
         state: Rows<K>,
         Residual { norm, scale }: &Residual<K>,
-        branch: impl FnOnce(Rows<K>, Rows<K>) -> Rows<K>,
+        branch: impl FnOnce(Rows<K>, Option<&Norm<K::Backend>>, Rows<K>) -> Rows<K>,
     ) -> Rows<K> {
-        let input = if self.norm_first { kernels.norm(state.clone(), norm) } else { state.clone() };
+        let (input, before) = (state.clone(), self.norm_first.then_some(norm));
         let sum = match scale {
-            Some(scale) => branch(input, state.zeros_like()) * scale.clone() + state,
-            None => branch(input, state),
+            Some(scale) => branch(input, before, state.zeros_like()) * scale.clone() + state,
+            None => branch(input, before, state),
         };
         if self.norm_first { sum } else { kernels.norm(sum, norm) }
     }

@@ -1,6 +1,5 @@
 //! The blocks that towers, text encoders and the detector share, and the loading of layers.
 
-mod cross_attention;
 mod encoder;
 mod grids;
 mod loader;
@@ -8,7 +7,6 @@ mod lora;
 mod relative_buckets;
 mod siglip;
 
-pub(crate) use cross_attention::cross_attend;
 pub(crate) use encoder::{Attending, BlockNames, Encoder, EncoderConfig, Pause};
 pub(crate) use grids::{Arrangement, Tiling, shuffle, stitch, with_row_ends};
 pub use loader::{Embedding, LinearSpec};

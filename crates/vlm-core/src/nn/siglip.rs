@@ -97,25 +97,23 @@ impl<K: Kernels> Siglip<K> {
         });
     }
 
-    /// `[patches, values of a patch]` to `[patches, width]`.
-    pub(crate) fn encode(&self, kernels: &K, pause: Pause, patches: TensorData) -> Rows<K> {
-        self.encode_with(kernels, pause, patches, self.position_embedding.clone(), None)
-    }
-
-    pub(crate) fn encode_with(
+    /// Each tile from `[patches, values of a patch]` to `[patches, width]`.
+    pub(crate) fn encode(
         &self,
         kernels: &K,
         pause: Pause,
-        patches: TensorData,
-        positions: Rows<K>,
-        bias: Option<&Tensor<K::Backend, 3>>,
-    ) -> Rows<K> {
-        let [count, _] = positions.dims();
-        let state = kernels.linear_onto(
+        tiles: impl Iterator<Item = TensorData>,
+    ) -> impl Iterator<Item = Rows<K>> {
+        let embed = |patches| (self.embed(kernels, patches, self.position_embedding.clone()), None);
+        self.encoder.forward_tiles(kernels, pause, tiles.map(embed))
+    }
+
+    /// What the first block reads of a tile.
+    pub(crate) fn embed(&self, kernels: &K, patches: TensorData, positions: Rows<K>) -> Rows<K> {
+        kernels.linear_onto(
             Tensor::from_data(patches, &kernels.device()),
             &self.patch_embedding,
             positions,
-        );
-        self.encoder.forward_pausing(kernels, pause, state, &[count], bias)
+        )
     }
 }

@@ -3,7 +3,7 @@
 use burn::tensor::Tensor;
 use tensor_backend::{Backprop, FeedForward, Norm, Rotation, Rows};
 use vlm_core::LoadError;
-use vlm_core::model::{DecoderLayer, LayerOps, LayerSpec, NormSpec, join_heads, split_heads};
+use vlm_core::model::{DecoderLayer, LayerOps, LayerSpec, NormSpec};
 
 use super::linear::{Linear, LoraActivations};
 use super::{Builder, Pass};
@@ -36,19 +36,13 @@ pub(super) struct Activations<K: Backprop> {
 struct Recorder<'a, K: Backprop> {
     pass: &'a Pass<'a, K>,
     sequences: &'a Sequences<K>,
-    has_qk_norm: bool,
     kept: Activations<K>,
 }
 
 impl<K: Backprop> LayerOps<K::Backend, Linear<K>, RmsNorm<K>> for Recorder<'_, K> {
-    fn norm(&mut self, norm: &RmsNorm<K>, input: Rows<K>) -> Rows<K> {
-        norm.forward(self.pass, input)
-    }
-
-    fn linear(&mut self, qkv: &Linear<K>, input: Rows<K>) -> Rows<K> {
-        let (output, lora) = qkv.forward(self.pass, input, None);
+    fn normed_linear(&mut self, norm: &RmsNorm<K>, qkv: &Linear<K>, input: Rows<K>) -> Rows<K> {
+        let (output, lora) = qkv.forward(self.pass, norm.forward(self.pass, input), None);
         self.kept.qkv_lora = lora;
-        self.kept.projected = self.has_qk_norm.then(|| output.clone());
         output
     }
 
@@ -58,8 +52,16 @@ impl<K: Backprop> LayerOps<K::Backend, Linear<K>, RmsNorm<K>> for Recorder<'_, K
         output
     }
 
-    fn attend(&mut self, qkv: Rows<K>) -> Rows<K> {
+    fn attend(&mut self, qk_norm: Option<&[RmsNorm<K>; 2]>, mut qkv: Rows<K>) -> Rows<K> {
         let (kernels, heads) = (self.pass.kernels, self.pass.spec.heads);
+        if let Some([query_norm, key_norm]) = qk_norm {
+            let [queries, keys, values] = heads.split(self.kept.projected.insert(qkv).clone());
+            qkv = heads.join([
+                query_norm.forward(self.pass, queries),
+                key_norm.forward(self.pass, keys),
+                values,
+            ]);
+        }
         let rotated = kernels.rotate(qkv, heads, &self.sequences.rotation);
         let attended = kernels.attend_each(rotated.clone(), heads, &self.sequences.lengths);
         self.kept.attention = Some([rotated, attended.clone()]);
@@ -68,11 +70,12 @@ impl<K: Backprop> LayerOps<K::Backend, Linear<K>, RmsNorm<K>> for Recorder<'_, K
 
     fn feed_forward(
         &mut self,
+        norm: &RmsNorm<K>,
         mlp: &FeedForward<Linear<K>>,
-        input: Rows<K>,
         residual: Rows<K>,
     ) -> Rows<K> {
-        let (gate_up, up_lora) = mlp.up.forward(self.pass, input, None);
+        let (gate_up, up_lora) =
+            mlp.up.forward(self.pass, norm.forward(self.pass, residual.clone()), None);
         let gated = self.pass.kernels.gate(gate_up.clone(), mlp.activation);
         let (output, down_lora) = mlp.down.forward(self.pass, gated, Some(residual.clone()));
         self.kept.mlp = Some([residual, gate_up]);
@@ -108,9 +111,8 @@ impl<K: Backprop> Layer<K> {
             up_lora: Vec::new(),
             down_lora: Vec::new(),
         };
-        let mut recorder =
-            Recorder { pass, sequences, has_qk_norm: self.0.qk_norm.is_some(), kept };
-        (self.0.forward(&mut recorder, pass.spec.heads, input), recorder.kept)
+        let mut recorder = Recorder { pass, sequences, kept };
+        (self.0.forward(&mut recorder, input), recorder.kept)
     }
 
     /// The gradient of the input, from that of the output. The forward pass was
@@ -151,11 +153,11 @@ impl<K: Backprop> Layer<K> {
         let grad = kernels.attend_each_backward(rotated, heads, &sequences.lengths, grad);
         let mut grad = kernels.rotate(grad, heads, &sequences.rotation.clone().reversed());
         if let Some(([query_norm, key_norm], projected)) = qk_norm.as_ref().zip(kept.projected) {
-            let [queries, keys, _] = split_heads(projected, heads);
-            let [grad_queries, grad_keys, grad_values] = split_heads(grad, heads);
+            let [queries, keys, _] = heads.split(projected);
+            let [grad_queries, grad_keys, grad_values] = heads.split(grad);
             let grad_queries = query_norm.backward(pass, queries, grad_queries, gradients);
             let grad_keys = key_norm.backward(pass, keys, grad_keys, gradients);
-            grad = join_heads([grad_queries, grad_keys, grad_values], heads);
+            grad = heads.join([grad_queries, grad_keys, grad_values]);
         }
         let grad =
             through(qkv, input_norm.forward(pass, input.clone()), kept.qkv_lora, grad, gradients);

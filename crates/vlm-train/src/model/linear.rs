@@ -71,23 +71,13 @@ impl<K: Backprop> Linear<K> {
             };
             parts.push((columns, trained));
         }
-        let (forward, backward) = Self::pack(builder.kernels, weight, bias, passes_gradient);
-        Ok(Self { forward, backward, parts })
-    }
-
-    fn pack(
-        kernels: &K,
-        weight: TensorData,
-        bias: Option<TensorData>,
-        passes_gradient: bool,
-    ) -> (K::Linear, Option<K::Linear>) {
         let transposed = || {
-            Tensor::<Flex, 2>::from_data(weight.clone(), (&Default::default(), weight.dtype))
-                .transpose()
-                .into_data()
+            let weight =
+                Tensor::<Flex, 2>::from_data(weight.clone(), (&Default::default(), weight.dtype));
+            builder.kernels.load_linear(weight.transpose().into_data(), None)
         };
-        let backward = passes_gradient.then(|| kernels.load_linear(transposed(), None));
-        (kernels.load_linear(weight, bias), backward)
+        let backward = passes_gradient.then(transposed);
+        Ok(Self { forward: builder.kernels.load_linear(weight, bias), backward, parts })
     }
 
     /// Packs the weights again, if they themselves are the parameters.
@@ -98,9 +88,10 @@ impl<K: Backprop> Linear<K> {
             weights.push(parameters.get(weight));
             biases.extend(bias.map(|bias| parameters.get(bias).squeeze_dim::<1>(0)));
         }
-        let bias = (!biases.is_empty()).then(|| Tensor::cat(biases, 0).into_data());
-        (self.forward, self.backward) =
-            Self::pack(kernels, Tensor::cat(weights, 0).into_data(), bias, self.backward.is_some());
+        let weight = Tensor::cat(weights, 0);
+        self.backward =
+            self.backward.take().map(|_| kernels.pack(weight.clone().transpose(), None));
+        self.forward = kernels.pack(weight, (!biases.is_empty()).then(|| Tensor::cat(biases, 0)));
     }
 
     pub(super) fn forward(
@@ -184,10 +175,7 @@ impl<K: Backprop> Linear<K> {
 /// Dropout, whose mask is drawn again from the same seed wherever it is needed.
 fn dropout<K: Backprop>(pass: &Pass<K>, layer: Id, rows: Rows<K>) -> Rows<K> {
     let Some(seed) = pass.dropout else { return rows };
-    let (mut random, share) = (random(seed, layer), pass.config.lora.dropout);
-    let mask = (0..rows.shape().num_elements())
-        .map(|_| f32::from(random.random::<f32>() >= share) / (1.0 - share));
-    Tensor::from_data(TensorData::new(mask.collect(), rows.shape()), &rows.device()) * rows
+    pass.kernels.dropout(rows, pass.config.lora.dropout, random(seed, layer).random())
 }
 
 /// Some rows of a matrix, or elements of a vector.

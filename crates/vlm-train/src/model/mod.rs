@@ -41,7 +41,7 @@ impl<K: Backprop<Backend: CafBackend + CafGradients + LossBackend + LossGradient
 type Tracked<K> = Tensor<Autodiff<<K as Kernels>::Backend>, 2>;
 
 pub(crate) struct Model<'a, K: Trainable> {
-    kernels: K,
+    pub(crate) kernels: K,
     model_spec: &'a ModelSpec,
     config: &'a Config,
     pub(crate) parameters: Parameters<K::Backend>,
@@ -81,10 +81,7 @@ impl<'a, K: Trainable> Model<'a, K> {
             (_, Tuning::Full, name) => {
                 Head::Trained(builder.add_whole(name, "weight", model_spec.linear(&spec.head)?.0))
             }
-            _ => Head::Frozen(Tensor::from_data(
-                model_spec.linear(&spec.head)?.0.convert::<f32>(),
-                &device,
-            )),
+            _ => Head::Frozen(kernels.load_frozen(model_spec.linear(&spec.head)?.0)),
         };
         let layers = spec
             .layers
@@ -276,7 +273,7 @@ impl<'a, K: Trainable> Model<'a, K> {
         let rotation = self
             .model_spec
             .decoder
-            .rotation(positions.iter().zip(lengths.iter().map(|&length| 0..length)), &device);
+            .rotation(&self.kernels, positions.iter().zip(lengths.iter().map(|&length| 0..length)));
         let (mut supervised, mut end) = (Vec::new(), 0);
         for (sequence, &length) in batch.iter().zip(&lengths) {
             end += length as u32;

@@ -7,6 +7,8 @@ mod gpu;
 mod parity;
 mod roadmind;
 mod teaching;
+#[cfg(feature = "wgpu")]
+mod traffic_on_wgpu;
 
 use std::path::{Path, PathBuf};
 

@@ -14,7 +14,7 @@ use tensor_backend::{Activation, FeedForward, Heads, Kernels, Norm, Rows};
 
 use crate::LoadError;
 use crate::checkpoint::Checkpoint;
-use crate::nn::{ActivationName, Loader, cross_attend};
+use crate::nn::{ActivationName, Loader};
 use resnet::{FeatureMap, ResNet};
 
 const NORM_EPSILON: f32 = 1e-5;
@@ -209,7 +209,7 @@ impl<K: Kernels> Attention<K> {
                     project(&memory.with_positions, &self.key),
                     project(&memory.states, &self.value),
                 );
-                cross_attend(queries / (width as f32).sqrt(), keys, values, width)
+                kernels.attend_across([queries / (width as f32).sqrt(), keys, values], width)
             }
             None => {
                 let qkv = vec![

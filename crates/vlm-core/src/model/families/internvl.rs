@@ -265,23 +265,31 @@ impl<K: Kernels> Tower<K> {
             .text("</img>")
     }
 
-    fn encode(&self, kernels: &K, pause: Pause, patches: TensorData) -> Rows<K> {
-        let patches = kernels.linear(
-            Tensor::from_data(patches, &kernels.device()),
-            &self.patch_embedding,
-            None,
-        );
-        let [count, _] = patches.dims();
-        let state =
-            Tensor::cat(vec![self.class_token.clone(), patches], 0) + self.positions.clone();
-        let mut state = self
-            .encoder
-            .forward_pausing(kernels, pause, state, &[1 + count], None)
-            .narrow(0, 1, count);
-        if let Some(norm) = &self.final_norm {
-            state = kernels.norm(state, norm);
-        }
-        kernels.norm(shuffle(state, SHUFFLE), &self.projector_norm)
+    fn encode(
+        &self,
+        kernels: &K,
+        pause: Pause,
+        tiles: impl Iterator<Item = TensorData>,
+    ) -> Rows<K> {
+        let embed = |patches| {
+            let patches = kernels.linear(
+                Tensor::from_data(patches, &kernels.device()),
+                &self.patch_embedding,
+                None,
+            );
+            (Tensor::cat(vec![self.class_token.clone(), patches], 0) + self.positions.clone(), None)
+        };
+        let finish = |state: Rows<K>| {
+            let mut state = state.slice(1..);
+            if let Some(norm) = &self.final_norm {
+                state = kernels.norm(state, norm);
+            }
+            kernels.norm(shuffle(state, SHUFFLE), &self.projector_norm)
+        };
+        Tensor::cat(
+            self.encoder.forward_tiles(kernels, pause, tiles.map(embed)).map(finish).collect(),
+            0,
+        )
     }
 }
 
@@ -325,20 +333,17 @@ impl<K: Kernels> Vision<K> for Tower<K> {
 
     fn picture_features(&self, kernels: &K, pause: Pause, image: &Image, _alone: bool) -> Rows<K> {
         let grid = self.grid(image);
-        let mut features = Vec::new();
-        for (columns, rows) in
-            std::iter::once(grid).chain(self.has_thumbnail(grid).then_some((1, 1)))
-        {
+        let tiles_of = |(columns, rows): (usize, usize)| {
             let canvas = Pixels::from(image).resize(
                 (columns * self.tile, rows * self.tile),
                 Resampler::Pillow(Filter::Bicubic),
             );
-            let tiles = canvas.corners(self.tile).map(|corner| {
-                self.pictures.statistics.tile(&canvas, corner, self.tile, self.patch)
-            });
-            features.extend(tiles.map(|patches| self.encode(kernels, pause, patches)));
-        }
-        Tensor::cat(features, 0)
+            let tile =
+                |corner| self.pictures.statistics.tile(&canvas, corner, self.tile, self.patch);
+            canvas.corners(self.tile).map(tile).collect::<Vec<_>>()
+        };
+        let grids = std::iter::once(grid).chain(self.has_thumbnail(grid).then_some((1, 1)));
+        self.encode(kernels, pause, grids.flat_map(tiles_of))
     }
 
     fn frame_features(&self, kernels: &K, pause: Pause, frames: &[Image], _: &Clip) -> Rows<K> {
@@ -347,7 +352,7 @@ impl<K: Kernels> Vision<K> for Tower<K> {
         self.encode(
             kernels,
             pause,
-            self.frames.statistics.tile(&pixels, (0, 0), self.tile, self.patch),
+            std::iter::once(self.frames.statistics.tile(&pixels, (0, 0), self.tile, self.patch)),
         )
     }
 }

@@ -183,16 +183,19 @@ impl<K: Kernels> Tower<K> {
         Some(Tiling { grid, margin, kept: (shrunk(columns), shrunk(rows)) })
     }
 
+    /// The tiles of each canvas in turn.
     fn encode(
         &self,
         kernels: &K,
         pause: Pause,
-        pixels: &Pixels,
-        corner: Size,
+        canvases: &[Pixels],
         statistics: &Statistics,
     ) -> Rows<K> {
-        let patches = statistics.tile(pixels, corner, self.config.tile(), self.config.patch());
-        self.siglip.encode(kernels, pause, patches)
+        let (tile, patch) = (self.config.tile(), self.config.patch());
+        let tiles = canvases.iter().flat_map(|canvas| {
+            canvas.corners(tile).map(move |corner| statistics.tile(canvas, corner, tile, patch))
+        });
+        Tensor::cat(self.siglip.encode(kernels, pause, tiles).collect(), 0)
     }
 
     fn pooled_side(&self) -> usize {
@@ -240,17 +243,13 @@ impl<K: Kernels> Vision<K> for Tower<K> {
     fn picture_features(&self, kernels: &K, pause: Pause, image: &Image, alone: bool) -> Rows<K> {
         let ((width, height), tile, statistics) =
             (size_of(image), self.config.tile(), &self.pictures.statistics);
-        let overview = |pixels: Pixels| {
-            self.encode(
+        let Some(Tiling { grid, .. }) = self.tiling(image, alone) else {
+            return self.encode(
                 kernels,
                 pause,
-                &pixels.resize((tile, tile), FOR_PICTURES),
-                (0, 0),
+                &[squared(image, statistics).resize((tile, tile), FOR_PICTURES)],
                 statistics,
-            )
-        };
-        let Some(Tiling { grid, .. }) = self.tiling(image, alone) else {
-            return overview(squared(image, statistics));
+            );
         };
 
         let canvas = (grid.0 * tile, grid.1 * tile);
@@ -260,17 +259,15 @@ impl<K: Kernels> Vision<K> for Tower<K> {
             false => (((width as f64 * down).ceil() as usize).min(canvas.0), canvas.1),
         };
         let canvas = Pixels::from(image).resize(fitted, FOR_PICTURES).centred_on(canvas, [0; 3]);
-        let tiles = canvas
-            .corners(tile)
-            .map(|corner| self.encode(kernels, pause, &canvas, corner, statistics));
-        Tensor::cat([overview(image.into())].into_iter().chain(tiles).collect(), 0)
+        let overview = Pixels::from(image).resize((tile, tile), FOR_PICTURES);
+        self.encode(kernels, pause, &[overview, canvas], statistics)
     }
 
     fn frame_features(&self, kernels: &K, pause: Pause, frames: &[Image], _: &Clip) -> Rows<K> {
         let tile = self.config.tile();
         let pixels =
             Pixels::from(&frames[0]).resize((tile, tile), Resampler::Torchvision(Filter::Bicubic));
-        self.encode(kernels, pause, &pixels, (0, 0), &self.frames.statistics)
+        self.encode(kernels, pause, &[pixels], &self.frames.statistics)
     }
 
     fn row_end(&self) -> Option<Rows<K>> {

@@ -206,25 +206,38 @@ impl<K: Kernels> Tower<K> {
         let (tile, patch, side) = (self.config.tile(), self.config.patch(), self.config.side());
         let pixels = Pixels::from(image).resize(fitted, Resampler::Torchvision(Filter::Bilinear));
         let canvas = pixels.on_canvas((grid.0 * tile, grid.1 * tile), (0, 0), [u8::MAX; 3]);
-        let crops = canvas.corners(tile).map(|(left, top)| {
-            let shown = (
+        let shown = |(left, top): Size| {
+            (
                 patches.0.saturating_sub(left / patch).min(side),
                 patches.1.saturating_sub(top / patch).min(side),
-            );
-            self.encode(
-                kernels,
-                pause,
-                Statistics::HALVES.tile(&canvas, (left, top), tile, patch),
-                shown,
             )
+        };
+        let is_blank = |corner| shown(corner).0.min(shown(corner).1) == 0;
+        let crops = (canvas.corners(tile).filter(|&corner| !is_blank(corner))).map(|corner| {
+            self.embed(
+                kernels,
+                Statistics::HALVES.tile(&canvas, corner, tile, patch),
+                shown(corner),
+            )
+        });
+        let overview = self.embed(kernels, self.shrunk(&canvas), (side, side));
+        let (cells, width) = (side * side / 4, self.config.width());
+        let mut pooled = (self.siglip.encoder.forward_tiles(
+            kernels,
+            pause,
+            std::iter::once(overview).chain(crops),
+        ))
+        .map(|state| shuffle(state, 2).reshape([cells, 4, width]).mean_dim(1).squeeze_dim(1));
+        let overview = stitch(pooled.next().into_iter().collect(), (1, 1));
+        let crops = canvas.corners(tile).filter_map(|corner| match is_blank(corner) {
+            true => Some(Tensor::zeros([cells, width], &kernels.device())),
+            false => pooled.next(),
         });
         let crops = stitch(crops.collect(), grid).slice(s![
             ..patches.1.div_ceil(2),
             ..patches.0.div_ceil(2),
             ..
         ]);
-        let overview =
-            stitch(vec![self.encode(kernels, pause, self.shrunk(&canvas), (side, side))], (1, 1));
         let parts = vec![
             with_row_ends(crops, &self.row_end),
             self.before_overview.clone(),
@@ -233,18 +246,15 @@ impl<K: Kernels> Tower<K> {
         Tensor::cat(parts, 0)
     }
 
-    /// Encodes and pools a crop, of which the top left `columns` and `rows` of patches show the picture.
-    fn encode(
+    /// What the tower reads of a crop, of which the top left `columns` and `rows` of patches show the picture; and the
+    /// bias that hides any others.
+    fn embed(
         &self,
         kernels: &K,
-        pause: Pause,
         patches: TensorData,
         (columns, rows): Size,
-    ) -> Rows<K> {
-        let (side, width, device) = (self.config.side(), self.config.width(), kernels.device());
-        if columns.min(rows) == 0 {
-            return Tensor::zeros([side * side / 4, width], &device);
-        }
+    ) -> (Rows<K>, Option<Tensor<K::Backend, 3>>) {
+        let (side, device) = (self.config.side(), kernels.device());
         // The patches that show are spread over all the learned positions.
         let spread =
             |at: usize, count: usize| (at as f32 * (count as f32).recip() * side as f32) as usize;
@@ -268,8 +278,7 @@ impl<K: Kernels> Tower<K> {
                 &device,
             )
         });
-        let state = self.siglip.encode_with(kernels, pause, patches, positions, bias.as_ref());
-        shuffle(state, 2).reshape([side * side / 4, 4, width]).mean_dim(1).squeeze_dim(1)
+        (self.siglip.embed(kernels, patches, positions), bias)
     }
 
     /// The patches of the whole canvas as one crop. It is resized after normalising, and not antialiased.

@@ -111,13 +111,8 @@ impl<K: Kernels> Tower<K> {
         pause: Pause,
         tiles: impl Iterator<Item = TensorData>,
     ) -> Rows<K> {
-        let encode = |patches| {
-            shuffle(
-                kernels.norm(self.siglip.encode(kernels, pause, patches), &self.post_layernorm),
-                self.scale_factor,
-            )
-        };
-        Tensor::cat(tiles.map(encode).collect(), 0)
+        let finish = |state| shuffle(kernels.norm(state, &self.post_layernorm), self.scale_factor);
+        Tensor::cat(self.siglip.encode(kernels, pause, tiles).map(finish).collect(), 0)
     }
 
     fn with_overview(&self, markup: Markup) -> Markup {
