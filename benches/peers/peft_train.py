@@ -1,6 +1,7 @@
 """Times LoRA training in transformers with PEFT, on what `roadvqa train` does.
 
 `prepare` writes a dataset and the vision encoder's features, in a process of its own so that its memory is not counted.
+With --text, the samples have a long question and no picture, which suits every family.
 """
 
 import argparse
@@ -16,10 +17,23 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 QUESTION = "What should the driver do next?"
 OPTIONS = ["Overtake the truck at once", "Stay behind the truck", "Stop at the side of the road", "Sound the horn"]
 DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32}
-TRAINED = r".*(text_model\.layers\..*_proj|connector.*proj)"
+TRAINED = r".*((text|language)_model\.layers\..*_proj|connector.*proj)"
+
+
+def prepare_text(args: argparse.Namespace) -> None:
+    processor, question = AutoProcessor.from_pretrained(args.model), " ".join([QUESTION] * 12)
+    sample = {"question": question, "answers": [OPTIONS[1]]}
+    (args.folder / "samples.jsonl").write_text((json.dumps(sample) + "\n") * args.batch * args.steps)
+    turn = [{"role": "user", "content": [{"type": "text", "text": question}]}]
+    prompt = processor.apply_chat_template(turn, add_generation_prompt=True)
+    reply = OPTIONS[1] + processor.tokenizer.eos_token
+    tokens = processor.tokenizer(prompt + reply, return_tensors="pt")["input_ids"]
+    torch.save((tokens, len(processor.tokenizer(reply)["input_ids"]), None), args.folder / "cached.pt")
 
 
 def prepare(args: argparse.Namespace) -> None:
+    if args.text:
+        return prepare_text(args)
     sample = {"question": QUESTION, "images": [str(args.image.resolve())], "options": OPTIONS, "answers": ["B"]}
     (args.folder / "samples.jsonl").write_text((json.dumps(sample) + "\n") * args.batch * args.steps)
 
@@ -39,7 +53,7 @@ def prepare(args: argparse.Namespace) -> None:
 
 
 def train(args: argparse.Namespace) -> None:
-    model = AutoModelForImageTextToText.from_pretrained(args.model, dtype=DTYPES[args.precision])
+    model = AutoModelForImageTextToText.from_pretrained(args.model, dtype=DTYPES[args.precision]).to(args.device)
     model.model.vision_model = None
     peft.get_peft_model(model, peft.LoraConfig(r=16, lora_alpha=32, target_modules=TRAINED))
     trained = [value for value in model.parameters() if value.requires_grad]
@@ -48,15 +62,18 @@ def train(args: argparse.Namespace) -> None:
     times = []
     for _ in range(args.steps):
         started = time.perf_counter()
-        tokens, supervised, features = torch.load(args.folder / "cached.pt")
-        tokens, features = tokens.repeat(args.batch, 1), features.to(model.dtype).repeat(args.batch, 1, 1)
+        tokens, supervised, features = torch.load(args.folder / "cached.pt", map_location=args.device)
+        tokens = tokens.repeat(args.batch, 1)
+        inputs = {"input_ids": tokens[:, :-1]}
+        if features is not None:
+            inputs["image_hidden_states"] = model.model.connector(features.to(model.dtype).repeat(args.batch, 1, 1))
         # Only the reply's positions go through the head, which transformers' own loss would not ensure.
-        inputs = {"input_ids": tokens[:, :-1], "image_hidden_states": model.model.connector(features)}
         logits = model(**inputs, logits_to_keep=supervised, use_cache=False).logits
         torch.nn.functional.cross_entropy(logits.float().flatten(0, 1), tokens[:, -supervised:].flatten()).backward()
-        torch.nn.utils.clip_grad_norm_(trained, 1.0)
+        norm = torch.nn.utils.clip_grad_norm_(trained, 1.0)
         optimiser.step()
         optimiser.zero_grad()
+        norm.item()  # Waits for a GPU.
         times.append(time.perf_counter() - started)
     # The first step warms up.
     print(json.dumps({"seconds": sum(times[1:]) * args.steps / (args.steps - 1)}))
@@ -69,6 +86,8 @@ if __name__ == "__main__":
     parser.add_argument("--model", required=True)
     parser.add_argument("--image", type=Path, default=Path("examples/assets/road.png"))
     parser.add_argument("--precision", choices=DTYPES, default="bf16")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--text", action="store_true")
     parser.add_argument("--batch", type=int, required=True)
     parser.add_argument("--steps", type=int, required=True)
     arguments = parser.parse_args()

@@ -33,7 +33,7 @@ def caf(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
 
 def loss(hidden: Tensor, head: Tensor, tokens: Tensor, log_p: Tensor) -> Tensor:
     """Cross-entropy on each position's first token, plus KL from a top-k teacher with a rest bucket."""
-    log_q = (hidden @ head.T).log_softmax(-1).gather(-1, tokens)
+    log_q = (hidden @ head.T).float().log_softmax(-1).gather(-1, tokens)
     p = log_p.exp()
     rest_p, rest_q = 1 - p.sum(-1), 1 - log_q.exp().sum(-1)
     return -log_q[:, 0].sum() + (p * (log_p - log_q)).sum() + (rest_p * (rest_p / rest_q).log()).sum()
@@ -85,13 +85,19 @@ def time_loss(case: dict[str, int], compiled: bool) -> Figures:
     inputs = [torch.randn(positions, width), torch.randn(vocabulary, width) / math.sqrt(width)]
     hidden, head = (tensor.requires_grad_() for tensor in inputs)
     tokens = (torch.arange(positions)[:, None] * 7919 + torch.arange(top_k) * 1009) % vocabulary
-    log_p = torch.full((positions, top_k), math.log(0.9 / top_k))
+    log_p = torch.full((positions, top_k), math.log(0.9 / top_k), dtype=torch.float32)
 
     def step(_: None) -> tuple[Tensor, ...]:
         return torch.autograd.grad(function(hidden, head, tokens, log_p), inputs)
 
     if compiled:
         step(None)  # The compiler's own memory is not counted.
+    if hidden.is_cuda:
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        milliseconds = best_time(lambda: None, step, warm_up=True)
+        working = torch.cuda.max_memory_allocated() - before - hidden.nbytes - head.nbytes
+        return {"loss_time": milliseconds, "loss_memory": working / 1e6}
     if sys.platform != "linux":
         return {"loss_time": best_time(lambda: None, step, warm_up=False)}
     Path("/proc/self/clear_refs").write_text("5")  # Restarts the record of the peak.
@@ -111,6 +117,7 @@ def main() -> None:
     torch.set_num_threads(arguments.threads)
     if arguments.device != "cpu":  # Setting a default device slows every call a little.
         torch.set_default_device(arguments.device)
+        torch.set_default_dtype(torch.bfloat16)
 
     measure = time_caf if arguments.case["kind"] == "caf" else time_loss
     eager = measure(arguments.case, False)

@@ -85,6 +85,7 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--runs", type=int, required=True)
     parser.add_argument("--compile", action="store_true")
+    parser.add_argument("--wait", action="store_true", help="after warming up, print a line and wait for one")
     args = parser.parse_args()
     torch.set_num_threads(args.threads)
 
@@ -93,12 +94,16 @@ def main() -> None:
     model = AutoModelForImageTextToText.from_pretrained(
         args.model, dtype=DTYPES[args.precision], attn_implementation="sdpa"
     ).to(args.device)
-    if args.compile:
+    # On a GPU, a static cache makes `generate` compile the decoding step itself, into a CUDA graph.
+    if args.compile and args.device == "cpu":
         model.model.text_model.compile(dynamic=False)
     load = time.perf_counter() - started
 
     with torch.inference_mode():
-        _warm_up, *runs = (ask(model, processor, args, load) for _ in range(args.runs + 1))
+        ask(model, processor, args, load)
+        if args.wait:
+            input("ready\n")
+        runs = [ask(model, processor, args, load) for _ in range(args.runs)]
     print(json.dumps(runs))
 
 

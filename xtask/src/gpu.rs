@@ -1,6 +1,8 @@
 //! Everything that builds with the features `cuda` and `wgpu`. None of it needs a GPU or a CUDA toolkit.
 
+use std::env::consts::ARCH;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::ensure;
 use serde::Deserialize;
@@ -19,8 +21,10 @@ const SELECTION: [&str; 8] = [
 ];
 const TESTS: [&str; 4] = ["--test=caf", "--test=loss", "--test=gpu", "--test=training"];
 /// What the bundle's tests and scripts read, at the same places.
-const BUNDLED: [&str; 6] = [
+const BUNDLED: [&str; 8] = [
     "benches/full_size.py",
+    "benches/run_on_gpu.py",
+    "benches/peers/peft_train.py",
     "benches/peers/pytorch_kernels.py",
     "benches/peers/transformers_ask.py",
     "crates/vlm-core/tests/fixtures",
@@ -35,12 +39,43 @@ const MAX_BUNDLE_BYTES: u64 = 50_000_000;
 pub(crate) fn check(shell: &Shell) -> anyhow::Result<()> {
     let _lints = [("RUSTC_WORKSPACE_WRAPPER", "clippy-driver"), ("CLIPPY_ARGS", "-Dwarnings")]
         .map(|(name, value)| shell.push_env(name, value));
-    cmd!(shell, "cargo build --profile gpu-check {SELECTION...} {TESTS...} --bins").run()?;
-    Ok(cmd!(
-        shell,
-        "cargo test --profile gpu-check {SELECTION...} {TESTS...} --no-fail-fast -- wgpu:: a_toolkit_without"
-    )
-    .run()?)
+    let executables = build_executables(shell, "gpu-check")?;
+    let mut flags = vec!["wgpu::", "a_toolkit_without"];
+    let driver = software_tensor_cores(shell)?;
+    match driver {
+        Some(_) => flags.push("--include-ignored"),
+        None => eprintln!(
+            "warning: without micromamba, tensor cores are tested only if the default adapter has them"
+        ),
+    }
+    if shell.var_os("ROADVQA_TEST_DATA").is_none() {
+        flags.push("--skip=the_detector");
+    }
+
+    // A software driver spends its time compiling, on one thread, so the programs run side by side.
+    let start = |(name, executable): &(String, PathBuf)| {
+        let mut command = Command::new(executable);
+        command.args(&flags).current_dir(shell.current_dir().join("crates/vlm-train"));
+        command.envs(driver.iter().map(|driver| ("VK_DRIVER_FILES", driver)));
+        command.spawn().map(|child| (name.clone(), child))
+    };
+    let tests = executables.iter().filter(|(name, _)| name.ends_with("-tests"));
+    let mut failed = Vec::new();
+    for (name, mut child) in tests.map(start).collect::<Result<Vec<_>, _>>()? {
+        failed.extend((!child.wait()?.success()).then_some(name));
+    }
+    ensure!(failed.is_empty(), "{} failed", failed.join(" and "));
+    Ok(())
+}
+
+/// The manifest of a software Vulkan driver with cooperative matrices, which Debian's is too old for.
+fn software_tensor_cores(shell: &Shell) -> anyhow::Result<Option<PathBuf>> {
+    let folder = shell.current_dir().join("target/lavapipe");
+    let manifest = folder.join(format!("share/vulkan/icd.d/lvp_icd.{ARCH}.json"));
+    if !manifest.exists() && cmd!(shell, "micromamba --version").quiet().read().is_ok() {
+        cmd!(shell, "micromamba create --yes --quiet --prefix {folder} --channel conda-forge mesa-lavapipe>=26.2").run()?;
+    }
+    Ok(manifest.exists().then_some(manifest))
 }
 
 /// Packs the tests and the benchmark for a machine that has a GPU, but no Rust and no network.
@@ -53,7 +88,6 @@ pub(crate) fn bundle(shell: &Shell, profile: &str) -> anyhow::Result<()> {
         cmd!(shell, "strip -o {stripped} {executable}").run()?;
     }
     cmd!(shell, "cp --recursive --parents {BUNDLED...} {folder}").run()?;
-    shell.copy_file("benches/run-on-gpu", &folder)?;
 
     let archive = shell.current_dir().join("target/gpu-bundle.tar.zst");
     // The programs share most of their code, which only a long window finds.

@@ -1,6 +1,7 @@
 //! Criterion benchmarks of the CPU kernels: `cargo bench -p kernel-bench -- FILTER`.
 
 use burn::backend::Flex;
+use burn::tensor::DType;
 use criterion::{BatchSize, Criterion, SamplingMode, criterion_group, criterion_main};
 use kernel_bench::Implementation::Kernels;
 use kernel_bench::{CafInputs, Case, LossInputs};
@@ -12,11 +13,11 @@ fn kernels(criterion: &mut Criterion) {
         match case {
             Case::Caf(case) => {
                 group.bench_function("caf_forward", |bencher| {
-                    let inputs = CafInputs::<Flex>::new(case);
+                    let inputs = CafInputs::<Flex>::new(case, DType::F32);
                     bencher.iter(|| inputs.forward(Kernels));
                 });
                 group.bench_function("caf_backward", |bencher| {
-                    let inputs = CafInputs::<Flex>::new(case);
+                    let inputs = CafInputs::<Flex>::new(case, DType::F32);
                     let forward = || inputs.tracked_forward(Kernels);
                     bencher.iter_batched(
                         forward,
@@ -27,7 +28,7 @@ fn kernels(criterion: &mut Criterion) {
             }
             Case::Loss(case) => {
                 group.bench_function("loss_time", |bencher| {
-                    let inputs = LossInputs::<Flex>::new(case);
+                    let inputs = LossInputs::<Flex>::new(case, DType::F32);
                     bencher.iter(|| inputs.step(Kernels));
                 });
             }

@@ -1,5 +1,5 @@
 use burn::backend::Autodiff;
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Tensor};
 use caf_attention::{CafBackend, CafOptions, caf, reference};
 
 use crate::{CafCase, Implementation, random};
@@ -13,8 +13,8 @@ where
     Autodiff<B>: CafBackend,
 {
     /// Random inputs on the default device.
-    pub fn new(CafCase { heads, width, queries, keys }: CafCase) -> Self {
-        Self([queries, keys, keys].map(|rows| random([1, heads, rows, width], 1.0)))
+    pub fn new(CafCase { heads, width, queries, keys }: CafCase, dtype: DType) -> Self {
+        Self([queries, keys, keys].map(|rows| random([1, heads, rows, width], 1.0).cast(dtype)))
     }
 
     /// The forward pass, as in inference.

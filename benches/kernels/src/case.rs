@@ -75,9 +75,9 @@ impl LossCase {
         (3 * 2 * self.positions * self.width * self.vocabulary) as f64
     }
 
-    /// The size of the two gradients, in f32.
-    pub fn gradient_bytes(self) -> usize {
-        4 * self.width * (self.positions + self.vocabulary)
+    /// The numbers in the two gradients.
+    pub fn gradient_elements(self) -> usize {
+        self.width * (self.positions + self.vocabulary)
     }
 }
 

@@ -1,7 +1,7 @@
 use adcot_loss::{LossBackend, Targets, Teacher, head_losses, reference};
 use burn::backend::Autodiff;
-use burn::tensor::Tensor;
 use burn::tensor::backend::AutodiffBackend;
+use burn::tensor::{DType, Tensor};
 
 use crate::{Implementation, LossCase, random};
 
@@ -18,7 +18,7 @@ where
     Autodiff<B>: LossBackend,
 {
     /// Random inputs on the default device, with logits of about unit size.
-    pub fn new(LossCase { positions, width, vocabulary, top_k }: LossCase) -> Self {
+    pub fn new(LossCase { positions, width, vocabulary, top_k }: LossCase, dtype: DType) -> Self {
         let token =
             |position: usize, rank: usize| ((position * 7919 + rank * 1009) % vocabulary) as u32;
         let log_probability = (0.9 / top_k as f32).ln();
@@ -27,8 +27,8 @@ where
         });
         let labels = (0..positions).map(|position| Some(token(position, 0)));
         Self {
-            hidden: random([positions, width], 1.0),
-            head: random([vocabulary, width], (width as f64).sqrt().recip()),
+            hidden: random([positions, width], 1.0).cast(dtype),
+            head: random([vocabulary, width], (width as f64).sqrt().recip()).cast(dtype),
             targets: Targets::new(labels).with_teacher(Teacher::TopK(teacher.collect())),
         }
     }

@@ -66,17 +66,14 @@ fn main() -> Result<()> {
 
     if let Some(implementation) = arguments.worker {
         for case in cases {
-            println!("{}", json!(arguments.device.measure(case, implementation)));
+            println!("{}", json!(arguments.device.measure(case, implementation)?));
         }
         return Ok(());
     }
     let hardware = arguments.device.hardware()?;
-    let on_cpu = arguments.device == Device::Cpu;
     for case in cases {
         eprintln!("timing {case} on {hardware}");
-        let mut ours = arguments.run_worker(case, Implementation::Kernels)?;
-        // The workers measure the process's memory, which is not the GPU's.
-        ours.retain(|measure, _| on_cpu || measure != "loss_memory");
+        let ours = arguments.run_worker(case, Implementation::Kernels)?;
         for &peer in &arguments.peers {
             let theirs = match peer {
                 Peer::Pytorch => arguments.run_pytorch(case),
@@ -153,14 +150,28 @@ impl Device {
         })
     }
 
-    fn measure(self, case: Case, implementation: Implementation) -> Figures {
-        match self {
-            Self::Cpu => worker::measure::<Flex>(case, implementation),
+    fn measure(self, case: Case, implementation: Implementation) -> Result<Figures> {
+        Ok(match self {
+            Self::Cpu => worker::measure::<Flex>(case, implementation, None),
             #[cfg(feature = "cuda")]
-            Self::Cuda => worker::measure::<burn::backend::Cuda>(case, implementation),
+            Self::Cuda => {
+                let gpu = tensor_backend::gpu::on_cuda(0, Default::default())?;
+                worker::measure::<burn::backend::Cuda>(
+                    case,
+                    implementation,
+                    Some(Box::new(move || gpu.bytes_in_use())),
+                )
+            }
             #[cfg(feature = "wgpu")]
-            Self::Wgpu => worker::measure::<burn::backend::Wgpu>(case, implementation),
-        }
+            Self::Wgpu => {
+                let gpu = tensor_backend::gpu::on_wgpu(0, Default::default())?;
+                worker::measure::<burn::backend::Wgpu>(
+                    case,
+                    implementation,
+                    Some(Box::new(move || gpu.bytes_in_use())),
+                )
+            }
+        })
     }
 }
 
