@@ -51,6 +51,7 @@ def internvl(tiny: Any) -> tuple[Any, Any]:
 
 def qwen(tiny: Any) -> tuple[Any, Any]:
     tiny.image_processor = transformers.Qwen2VLImageProcessor(min_pixels=3136, max_pixels=12845056)
+    tiny.video_processor = transformers.Qwen2VLVideoProcessor()
     text = {"hidden_size": 2048, "intermediate_size": 11008, "num_hidden_layers": 36, "vocab_size": 151936}
     text |= {"num_attention_heads": 16, "num_key_value_heads": 2, "max_position_embeddings": 128000}
     config = transformers.Qwen2_5_VLConfig(

@@ -100,7 +100,9 @@ def kernels(runner: Runner, args: argparse.Namespace, case: str) -> Timing:
 
 def costs(runs: list[dict[str, Any]]) -> tuple[float, float]:
     """The best first token, and the best time for each further one, in milliseconds."""
-    further = (run["seconds"]["decode"] / max(run["tokens"]["generated"] - 1, 1) for run in runs if run["seconds"]["decode"])
+    further = (
+        run["seconds"]["decode"] / max(run["tokens"]["generated"] - 1, 1) for run in runs if run["seconds"]["decode"]
+    )
     return 1e3 * min(run["seconds"]["first_token"] for run in runs), 1e3 * min(further)
 
 
@@ -118,8 +120,10 @@ def inference(runner: Runner, args: argparse.Namespace, model: Path, compiled: b
             sample = {"question": QUESTION, "images": [f"{index}.png"], "answers": ["no"]}
             with (folder / "samples.jsonl").open("a") as file:
                 print(json.dumps(sample), file=file)
-        flags = ["--device", args.device, "--temperature", 5, "--concurrency", 1, "--metrics", "bleu4"]
-        runner.run(log, BUNDLE / "roadvqa", "eval", "--dataset", "samples.jsonl", "--out", "run", *shared, *flags, cwd=folder)
+        flags = ["--device", args.device, "--temperature", 5, "--concurrency", 1, "--metrics", "exact_match"]
+        runner.run(
+            log, BUNDLE / "roadvqa", "eval", "--dataset", "samples.jsonl", "--out", "run", *shared, *flags, cwd=folder
+        )
         return [json.loads(line) for line in (folder / "run/predictions.jsonl").read_text().splitlines()]
 
     def measure() -> list[Row]:

@@ -26,7 +26,8 @@ def prepare_text(args: argparse.Namespace) -> None:
     (args.folder / "samples.jsonl").write_text((json.dumps(sample) + "\n") * args.batch * args.steps)
     turn = [{"role": "user", "content": [{"type": "text", "text": question}]}]
     prompt = processor.apply_chat_template(turn, add_generation_prompt=True)
-    reply = OPTIONS[1] + processor.tokenizer.eos_token
+    # The full stop stands for the token that ends a turn.
+    reply = OPTIONS[1] + "."
     tokens = processor.tokenizer(prompt + reply, return_tensors="pt")["input_ids"]
     torch.save((tokens, len(processor.tokenizer(reply)["input_ids"]), None), args.folder / "cached.pt")
 
