@@ -8,6 +8,7 @@ mod numbers;
 mod question;
 mod scene;
 mod vlm;
+pub mod watch;
 
 pub use config::{ConfigError, SceneConfig};
 pub use draw::draw;

@@ -24,6 +24,8 @@ pub(crate) enum Intent {
     Sign,
     Rules,
     Other,
+    /// Only of a clip.
+    When,
     /// By its place among the configuration's.
     #[serde(skip)]
     Condition(usize),

@@ -185,7 +185,7 @@ fn is_same(a: &Observation, b: &Observation) -> bool {
 }
 
 /// A dashcam sees its own car along the bottom of the picture, or all round it.
-fn is_own_bonnet(observation: &Observation, whole: BoundingBox) -> bool {
+pub(crate) fn is_own_bonnet(observation: &Observation, whole: BoundingBox) -> bool {
     let bounds = bounds_of(observation);
     let is_low_or_all = bounds.height() < 0.4 * whole.y1
         || (observation.label == "car" && bounds.height() > 0.9 * whole.y1);
@@ -195,7 +195,7 @@ fn is_own_bonnet(observation: &Observation, whole: BoundingBox) -> bool {
         && is_low_or_all
 }
 
-fn role(person: BoundingBox, objects: &[Observation]) -> &'static str {
+pub(crate) fn role(person: BoundingBox, objects: &[Observation]) -> &'static str {
     let rides = |mount: BoundingBox| {
         let is_above = person.y0 < mount.y0 + 0.2 * mount.height()
             && (mount.y0..mount.y1 + 0.1 * mount.height()).contains(&person.y1);

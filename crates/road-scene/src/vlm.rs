@@ -3,12 +3,12 @@ use std::time::Instant;
 
 use phrasebook::Classifier;
 use vlm_api::{
-    Answer, Embedder, Error, GenerateOptions, Identity, Image, Observation, OnText, OptionScores,
-    Perceiver, Prompt, Status, Step, Vlm, fill,
+    Answer, Cancel, Embedder, Error, GenerateOptions, Identity, Image, Observation, OnText,
+    OptionScores, Perceiver, Prompt, Status, Step, Vlm, fill,
 };
 
 use crate::SceneConfig;
-use crate::answer::{Finding, Inquiry};
+use crate::answer::{Finding, History, Inquiry, wants_tracks};
 use crate::question::{Intent, Question};
 use crate::scene::Scene;
 
@@ -28,6 +28,7 @@ pub struct SceneOptions {
 /// A [`Vlm`] that answers from what a detector sees, and gives the boxes as its [evidence](Answer::observations).
 ///
 /// - What is there, how many, where, and a light's colour follow from the observations.
+/// - Of a clip, how many, when and whether follow from [tracks](crate::watch).
 /// - A question about something that is not there is told so.
 /// - What to do is answered with the hazards seen, and the [rule](Self::with_rules) for each. No answer gives
 ///   leave to go, or reports an offence.
@@ -40,6 +41,7 @@ pub struct SceneVlm<V> {
     signs: Option<Box<dyn Perceiver>>,
     options: SceneOptions,
     intents: Classifier<Intent>,
+    clip_intents: Classifier<Intent>,
     name: String,
 }
 
@@ -61,6 +63,7 @@ impl<V: Vlm> SceneVlm<V> {
             embedder: Box::new(embedder),
             rules: None,
             signs: None,
+            clip_intents: Classifier::new(options.config.examples_for_clips()),
             options,
             intents,
             name,
@@ -88,9 +91,10 @@ impl<V: Vlm> SceneVlm<V> {
         self.rules.as_deref().unwrap_or(&self.model)
     }
 
-    fn intent(&self, question: &Question) -> Result<Intent, Error> {
+    fn intent(&self, question: &Question, is_of_clip: bool) -> Result<Intent, Error> {
         let asks_leave = self.options.config.words.asks_leave.occur_in(&question.tokens);
-        Ok(match self.intents.classify(&question.text, &self.embedder)?.unwrap_or(Intent::Other) {
+        let intents = if is_of_clip { &self.clip_intents } else { &self.intents };
+        Ok(match intents.classify(&question.text, &self.embedder)?.unwrap_or(Intent::Other) {
             intent
                 if intent.is_about_conduct() || matches!(intent, Intent::Sign | Intent::Rules) =>
             {
@@ -154,17 +158,29 @@ impl<V: Vlm> SceneVlm<V> {
         prompt: &'a Prompt,
         question: &'a Question,
         intent: Intent,
+        cancel: &Cancel,
     ) -> Result<Vec<Inquiry<'a>>, Error> {
+        let config = &self.options.config;
+        let about =
+            |scene| Inquiry::new(&self.model, &self.embedder, config, prompt, question, scene);
+        // A limit on the frames is a wish not to have the whole clip watched.
+        if let ([clip], 0) = (&Vec::from_iter(prompt.videos())[..], prompt.images().count())
+            && clip.frame_count() > 1
+            && clip.most_frames() == clip.frame_count()
+            && wants_tracks(question, intent, config)
+        {
+            let started = Instant::now();
+            let history = History::of(clip, &self.detector, config, cancel)?;
+            let scene = Scene::new(history.last_frame.clone(), Vec::new(), config);
+            let mut inquiry = about(Scene { seconds: started.elapsed().as_secs_f64(), ..scene });
+            inquiry.finding = inquiry.over_time(intent, &history);
+            if inquiry.finding.is_some() {
+                return Ok(vec![inquiry]);
+            }
+        }
         let mut inquiries = Vec::new();
         for scene in self.scenes(prompt, question, intent)? {
-            let mut inquiry = Inquiry::new(
-                &self.model,
-                &self.embedder,
-                &self.options.config,
-                prompt,
-                question,
-                scene,
-            );
+            let mut inquiry = about(scene);
             inquiry.settle(intent)?;
             inquiries.push(inquiry);
         }
@@ -211,6 +227,9 @@ impl<V: Vlm> SceneVlm<V> {
                 lookup.add_to(&mut answer, rules, options, config)?;
             }
         }
+        if let ([only], false) = (findings, answer.status == Status::CannotTell) {
+            answer.value = only.value;
+        }
         Ok(answer)
     }
 
@@ -236,7 +255,7 @@ impl<V: Vlm> SceneVlm<V> {
             return Ok(None);
         }
         let question = Question::new(&prompt.question(), &self.options.config);
-        let intent = self.intent(&question)?;
+        let intent = self.intent(&question, prompt.videos().count() > 0)?;
         Ok((intent != Intent::Rules).then_some((question, intent)))
     }
 
@@ -280,7 +299,7 @@ impl<V: Vlm> Vlm for SceneVlm<V> {
         let Some((question, intent)) = self.read(prompt)? else {
             return self.rules().stream(prompt, options, on_text);
         };
-        let inquiries = self.inquire(prompt, &question, intent)?;
+        let inquiries = self.inquire(prompt, &question, intent, &options.cancel)?;
         let findings: Option<Vec<&Finding>> =
             inquiries.iter().map(|inquiry| inquiry.finding.as_ref()).collect();
         let settled = match findings {
@@ -301,6 +320,10 @@ impl<V: Vlm> Vlm for SceneVlm<V> {
                 }
             },
         };
+        if answer.status == Status::Answered && inquiries.len() == 1 && prompt.options.is_empty() {
+            answer.value =
+                answer.value.or_else(|| self.options.config.value_of(&question.text, &answer.text));
+        }
         answer.seconds.perceive = inquiries.iter().map(|inquiry| inquiry.scene.seconds).sum();
         (answer.observations, answer.steps) = self.evidence(intent, inquiries, answer.steps);
         Ok(answer)
@@ -309,7 +332,7 @@ impl<V: Vlm> Vlm for SceneVlm<V> {
     fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, Error> {
         let read = if prompt.options.is_empty() { None } else { self.read(prompt)? };
         let Some((question, intent)) = read else { return self.rules().score_options(prompt) };
-        let inquiries = self.inquire(prompt, &question, intent)?;
+        let inquiries = self.inquire(prompt, &question, intent, &Cancel::default())?;
         let mut scores = match Self::settled(&inquiries) {
             Some(scores) => scores,
             None => {

@@ -1,14 +1,17 @@
 //! Answers over scenes whose objects are given, with a model that says yes to everything.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
+#[path = "watching/words.rs"]
+mod words;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use road_scene::{SceneConfig, SceneOptions, SceneVlm};
 use vlm_api::{
-    Answer, Embedder, Error, GenerateOptions, Image, Kind, Observation, OnText, OptionScores,
-    Passage, Perceiver, Prompt, Status, Vlm,
+    Answer, Error, GenerateOptions, Image, Kind, Observation, OnText, OptionScores, Passage,
+    Perceiver, Prompt, Status, Vlm,
 };
+use words::Words;
 
 const WIDTH: usize = 400;
 const HEIGHT: usize = 200;
@@ -45,29 +48,6 @@ impl Perceiver for Given {
                 Observation::new(Kind::Object, label, score).at(edges.into())
             })
             .collect())
-    }
-}
-
-/// Gives every text the same direction but for its words.
-struct Words;
-
-impl Embedder for Words {
-    fn name(&self) -> &str {
-        "words"
-    }
-
-    fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
-        let embed = |text: &&str| {
-            let mut vector = vec![1e-3; 256];
-            for word in text.to_lowercase().split(|c: char| !c.is_alphanumeric()) {
-                let mut hasher = DefaultHasher::new();
-                word.hash(&mut hasher);
-                vector[hasher.finish() as usize % 256] += 1.0;
-            }
-            let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt();
-            vector.iter().map(|value| value / length).collect()
-        };
-        Ok(texts.iter().map(embed).collect())
     }
 }
 

@@ -8,6 +8,8 @@ use crate::{Observation, option_letter};
 pub struct Answer {
     /// The reply.
     pub text: String,
+    /// The count, or the yes or no, that the reply states. A bare model gives none.
+    pub value: Option<Value>,
     /// Why it ends where it does.
     pub finish: Finish,
     /// Whether it answers the question, and in whose words.
@@ -33,6 +35,17 @@ impl Answer {
     pub fn new(text: impl Into<String>) -> Self {
         Self { text: text.into(), ..Self::default() }
     }
+}
+
+/// What a reply comes to. In JSON it is a boolean or a number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Value {
+    /// Yes or no.
+    Truth(bool),
+    /// How many.
+    Count(usize),
 }
 
 /// How likely a model finds each option of a choice question.

@@ -38,7 +38,7 @@ mod video;
 pub use self::image::{Image, ImageError};
 pub use answer::{
     Answer, Figure, Finish, OptionScores, Passage, Seconds, Sources, Status, Step, TokenLogprob,
-    Tokens,
+    Tokens, Value,
 };
 #[doc(hidden)]
 pub use concurrent::concurrently;
@@ -52,4 +52,4 @@ pub use prompt::{Message, Part, Prompt, Role, option_letter};
 pub use safekeep::{Digest, Identity};
 #[doc(hidden)]
 pub use template::fill;
-pub use video::{Video, VideoError};
+pub use video::{Camera, Feed, Signal, Video, VideoError};

@@ -238,6 +238,10 @@ macro_rules! forward_through {
             fn perceive(&self, image: &Image) -> Result<Vec<Observation>, Error> {
                 (**self).perceive(image)
             }
+
+            fn glance(&self, image: &Image) -> Result<Vec<Observation>, Error> {
+                (**self).glance(image)
+            }
         }
 
         impl<T: Embedder + ?Sized> Embedder for $pointer {

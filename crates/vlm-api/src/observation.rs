@@ -39,6 +39,11 @@ pub trait Perceiver: Send + Sync {
 
     /// What the picture shows, the surest first. Doubtful ones may be among them, with low scores.
     fn perceive(&self, image: &Image) -> Result<Vec<Observation>, Error>;
+
+    /// The same for one of a video's many frames, where a quicker and coarser look is better.
+    fn glance(&self, image: &Image) -> Result<Vec<Observation>, Error> {
+        self.perceive(image)
+    }
 }
 
 impl std::fmt::Debug for dyn Perceiver {

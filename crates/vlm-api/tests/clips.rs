@@ -23,8 +23,11 @@ fn ffmpeg(arguments: &[&str], out: &Path) {
     assert!(status.expect("ffmpeg is installed").success());
 }
 
+fn number(frame: Image) -> usize {
+    (f32::from(frame.rgb()[0]) * 219.0 / 255.0 / 8.0).round() as usize
+}
+
 fn numbers(video: &Video, indices: &[usize]) -> Vec<usize> {
-    let number = |frame: Image| (f32::from(frame.rgb()[0]) * 219.0 / 255.0 / 8.0).round() as usize;
     video.frames(indices).map(|frame| number(frame.unwrap())).collect()
 }
 
@@ -47,6 +50,8 @@ fn the_frames_asked_for_are_the_frames_given_in_any_container() {
             (50, vec![500 % 27, 549 % 27]),
             "{name}"
         );
+        let played = Vec::from_iter(part.every(7).map(|frame| number(frame.unwrap())));
+        assert_eq!(played, Vec::from_iter((500..550).step_by(7).map(|index| index % 27)), "{name}");
     }
 }
 

@@ -112,7 +112,7 @@ impl Inquiry<'_> {
         self.scene.cite(&lit);
         // Beside a reason to stop, the rule for green would read as leave.
         let is_wanted = lamp != Lamp::Green || !self.must_stop;
-        let rule = Lookup { lamp: Some(lamp), ..Lookup::new(&self.config.lamp(lamp).rule) };
+        let rule = Lookup::of_lamp(lamp, self.config);
         Hazard { what: self.listed(&lit), rule: is_wanted.then_some(rule) }
     }
 
@@ -142,7 +142,7 @@ impl Inquiry<'_> {
         );
         let question =
             Prompt::new().image(self.scene.image.clone()).text(&self.config.prompts.sign);
-        Some(Hazard { what, rule: Some(Lookup { question, lamp: None }) })
+        Some(Hazard { what, rule: Some(Lookup::from(question)) })
     }
 
     /// The near things that have a rule, the nearest first.

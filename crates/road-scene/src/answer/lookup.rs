@@ -9,22 +9,32 @@ use crate::lights::Lamp;
 pub(crate) struct Lookup {
     pub(super) question: Prompt,
     /// The light that the rule must be about.
-    pub(super) lamp: Option<Lamp>,
+    lamp: Option<Lamp>,
+}
+
+impl From<Prompt> for Lookup {
+    fn from(question: Prompt) -> Self {
+        Self { question, lamp: None }
+    }
 }
 
 impl Lookup {
-    pub(super) fn new(question: &str) -> Self {
-        Self { question: Prompt::new().text(question), lamp: None }
+    pub(crate) fn new(question: &str) -> Self {
+        Prompt::new().text(question).into()
     }
 
-    /// Adds one rule to `answer`, with its sources, if the documents have one.
+    pub(crate) fn of_lamp(lamp: Lamp, config: &SceneConfig) -> Self {
+        Self { lamp: Some(lamp), ..Self::new(&config.lamp(lamp).rule) }
+    }
+
+    /// Adds one rule to `answer`, with its sources, if the documents have one; and gives its words.
     pub(crate) fn add_to(
         &self,
         answer: &mut Answer,
         rules: &dyn Vlm,
         options: &GenerateOptions,
         config: &SceneConfig,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<String>, Error> {
         let reply = rules.generate(&self.question, options)?;
         answer.steps.push(Step::new("ask", self.question.question()));
         answer.steps.extend(reply.steps);
@@ -36,7 +46,7 @@ impl Lookup {
             (Status::Answered, _) => Some(&reply.text[..]),
             _ => None,
         };
-        let Some(rule) = rule.filter(|rule| !answer.text.contains(rule)) else { return Ok(()) };
+        let Some(rule) = rule.filter(|rule| !answer.text.contains(rule)) else { return Ok(None) };
         answer.text += &format!("\n\n{}", vlm_api::fill(&config.messages.rule, &[("rule", rule)]));
         if answer.status == Status::Answered {
             answer.status = reply.status;
@@ -57,7 +67,7 @@ impl Lookup {
         answer.sources.figures.extend(
             reply.sources.figures.into_iter().filter(|figure| rule.contains(&figure.caption)),
         );
-        Ok(())
+        Ok(Some(rule.to_owned()))
     }
 }
 

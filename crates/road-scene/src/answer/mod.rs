@@ -1,6 +1,7 @@
 //! Answers one question from one scene.
 
 mod choices;
+mod clips;
 mod conditions;
 mod conduct;
 mod guard;
@@ -13,8 +14,9 @@ mod wording;
 use phrasebook::Phrases;
 use vlm_api::{Embedder, Error, Prompt, Status, Step, Vlm};
 
+pub(crate) use clips::{History, wants_tracks};
 pub(crate) use guard::guarded;
-use lookup::Lookup;
+pub(crate) use lookup::Lookup;
 
 use crate::SceneConfig;
 use crate::question::{Intent, Question};
@@ -39,6 +41,7 @@ pub(crate) struct Inquiry<'a> {
 pub(crate) struct Finding {
     pub text: String,
     pub status: Status,
+    pub value: Option<vlm_api::Value>,
     /// What to ask the documents.
     pub rules: Vec<Lookup>,
     /// For a question with options, the logit of each, if the finding bears on them.
@@ -98,7 +101,7 @@ impl<'a> Inquiry<'a> {
                 Some(self.conduct(intent)?)
             }
             Intent::Offence => Some(self.offence()),
-            Intent::Unknowable => match self.false_premise()? {
+            Intent::Unknowable | Intent::When => match self.false_premise()? {
                 None => Some(self.cannot_tell(self.config.messages.cannot_tell.clone())),
                 missing => missing,
             },
@@ -188,7 +191,21 @@ impl<'a> Inquiry<'a> {
     }
 
     fn answered(&self, text: String, value: Value) -> Finding {
-        Finding { text, status: Status::Answered, rules: Vec::new(), logits: self.logits(&value) }
+        let stated = match value {
+            // A yes or a no to a negated question would be read both ways.
+            Value::Truth(odds) if !self.question.is_negated => {
+                Some(vlm_api::Value::Truth(odds > 0.0))
+            }
+            Value::Count(count) => Some(vlm_api::Value::Count(count)),
+            _ => None,
+        };
+        Finding {
+            text,
+            status: Status::Answered,
+            value: stated,
+            rules: Vec::new(),
+            logits: self.logits(&value),
+        }
     }
 
     fn cannot_tell(&self, text: String) -> Finding {

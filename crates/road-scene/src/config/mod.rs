@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 
 use phrasebook::{Classifier, Phrases, Tokens, settings};
 use serde::Deserialize;
+use vlm_api::Value;
 
 use crate::lights::Lamp;
 use crate::question::Intent;
 use crate::scene::{self, Side};
+use crate::watch::EventKind;
 
 /// The words, prompts and thresholds that seeing and answering use: the table `scene` of a TOML file.
 ///
@@ -32,7 +34,9 @@ pub struct SceneConfig {
     sides: [SideWords; 3],
     pub(crate) conditions: BTreeMap<String, Condition>,
     pub(crate) words: Words,
+    pub(crate) watching: Watching,
     intents: BTreeMap<Intent, Vec<String>>,
+    clip_intents: BTreeMap<Intent, Vec<String>>,
     /// A hash of all the values.
     #[serde(skip)]
     pub(crate) digest: String,
@@ -71,6 +75,12 @@ pub(crate) struct Messages {
     pub no_advice: String,
     pub no_offence: String,
     pub picture: String,
+    pub over_time: String,
+    pub at_times: String,
+    pub span: String,
+    pub more: String,
+    pub turns: String,
+    pub no_change: String,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -99,6 +109,23 @@ pub(crate) struct Scores {
 pub(crate) struct Way {
     pub half_width: f32,
     pub least_height: f32,
+}
+
+/// What is tracked over time, and how its events are told.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Watching {
+    /// The labels that are tracked. One object can be taken for any label of its group.
+    pub groups: Vec<Vec<String>>,
+    /// The labels that can commit an offence, unless a place names others.
+    pub offenders: Vec<String>,
+    /// The scores from which a box starts a track, confirms one, and continues one.
+    pub start: f32,
+    pub confirm: f32,
+    pub resume: f32,
+    pub says: BTreeMap<EventKind, String>,
+    /// What the documents are asked.
+    pub rules: BTreeMap<EventKind, String>,
 }
 
 /// Something that a question can name.
@@ -174,6 +201,7 @@ pub(crate) struct Words {
     pub unsure: Phrases,
     pub negations: Phrases,
     pub polar: Phrases,
+    pub how_many: Phrases,
     pub or: Phrases,
     pub definite: Phrases,
     pub nearest: Phrases,
@@ -188,13 +216,21 @@ pub(crate) struct Words {
     pub goes_on: Phrases,
     pub advises: Phrases,
     pub accuses: Phrases,
+    pub passing: Phrases,
+    pub standing: Phrases,
+    pub in_view: Phrases,
+    pub changing: Phrases,
     pub not_things: Phrases,
     pub filler: Phrases,
 }
 
 impl SceneConfig {
     /// The text of the built-in configuration, to save and edit.
-    pub const BUILT_IN: &str = concat!(include_str!("scene.toml"), include_str!("intents.toml"));
+    pub const BUILT_IN: &str = concat!(
+        include_str!("scene.toml"),
+        include_str!("watching.toml"),
+        include_str!("intents.toml")
+    );
 
     /// Reads a TOML file like [`BUILT_IN`](Self::BUILT_IN). A key that it leaves out keeps its built-in value, and
     /// tables other than `scene` are left to others.
@@ -212,7 +248,7 @@ impl SceneConfig {
         let (File { scene: mut config }, digest) =
             settings::overlay(Self::BUILT_IN, text, |table| table == "scene")?;
         let most = Classifier::<Intent>::MAX_EXAMPLES;
-        if config.examples().map(|(_, examples)| examples.len()).sum::<usize>() > most {
+        if config.examples_for_clips().map(|(_, examples)| examples.len()).sum::<usize>() > most {
             return Err(format!("`scene` has over {most} examples"));
         }
         for (name, thing) in &mut config.things {
@@ -259,6 +295,38 @@ impl SceneConfig {
         let conditions = conditions
             .map(|(number, condition)| (Intent::Condition(number), condition.examples.clone()));
         conditions.chain(self.intents.clone())
+    }
+
+    pub(crate) fn examples_for_clips(&self) -> impl Iterator<Item = (Intent, Vec<String>)> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for (intent, examples) in self.examples().chain(self.clip_intents.clone()) {
+            all.entry(intent).or_default().extend(examples);
+        }
+        all.into_iter()
+    }
+
+    /// The count, or the yes or no, that a model's own reply gives to a question.
+    ///
+    /// ```
+    /// let config = road_scene::SceneConfig::default();
+    /// assert_eq!(config.value_of("How many lanes are there?", "There are three."), Some(vlm_api::Value::Count(3)));
+    /// assert_eq!(config.value_of("What does the sign say?", "No entry."), None);
+    /// ```
+    pub fn value_of(&self, question: &str, reply: &str) -> Option<Value> {
+        let (words, asked, said) = (&self.words, Tokens::new(question), Tokens::new(reply));
+        if words.unsure.occur_in(&said) {
+            return None;
+        }
+        if words.how_many.occur_in(&asked) {
+            // "1,200" and "2.5" are two tokens each, and so no single count.
+            let range = crate::numbers::range(reply, words)?;
+            return (range.start() == range.end()).then(|| Value::Count(*range.start()));
+        }
+        let is_yes = words.yes.start(&said);
+        (words.polar.start(&asked)
+            && !words.negations.occur_in(&asked)
+            && (is_yes || words.no.start(&said)))
+        .then_some(Value::Truth(is_yes))
     }
 
     pub(crate) fn scores_of(&self, label: &str) -> Scores {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
@@ -142,22 +143,51 @@ impl Stream {
         })
     }
 
+    /// The picture at every `step`th of these ticks.
+    pub(super) fn play(
+        &self,
+        ticks: Range<usize>,
+        step: usize,
+    ) -> impl Iterator<Item = Result<Image, Cause>> + Send + use<'_> {
+        let (first, rate) = (self.timeline.frame_at(ticks.start), self.timeline.rate);
+        // The last frame is held a little, since FFmpeg may round the clip's end down.
+        let filter = match self.timeline.times.first() {
+            Some(origin) => format!(
+                "tpad=stop_mode=clone:stop=2,fps={rate}:start_time={:.6}",
+                origin + ticks.start as f64 / rate
+            ),
+            None => format!("select='gte(n,{first})'"),
+        };
+        let (ticks, mut decoder) = (ticks.step_by(step), None);
+        let count = ticks.len();
+        ticks.map(move |tick| {
+            if decoder.is_none() {
+                decoder = Some(self.spawn(first, &format!("{filter},framestep={step}"), count)?);
+            }
+            self.read_frame(decoder.as_mut(), self.timeline.frame_at(tick))
+        })
+    }
+
     fn start(&self, mut run: Vec<usize>) -> Result<Decoder, Cause> {
         run.dedup();
+        self.spawn(run[0], &format!("select='{}'", self.selection(&run)), run.len())
+    }
+
+    /// Decodes from at or before the frame `first`, and writes the first `count` frames that pass the filter.
+    fn spawn(&self, first: usize, filter: &str, count: usize) -> Result<Decoder, Cause> {
         let mut command = command("ffmpeg");
-        if let Some(origin) = self.seek_origin.filter(|_| run[0] >= SEEK_GAP) {
-            let seconds = self.timeline.just_before(run[0]) - origin;
+        if let Some(origin) = self.seek_origin.filter(|_| first >= SEEK_GAP) {
+            let seconds = self.timeline.just_before(first) - origin;
             command.args(["-noaccurate_seek", "-ss", &format!("{seconds:.6}")]);
         }
-        let tone_map = if self.is_hdr { TONE_MAP } else { "" };
-        let filter = format!("select='{}'{tone_map}", self.selection(&run));
-        let (width, height) = self.size;
+        let (filter, (width, height)) =
+            (format!("{filter}{}", if self.is_hdr { TONE_MAP } else { "" }), self.size);
         command
             // A change of resolution would otherwise start the count of frames again.
             .args(["-copyts", "-reinit_filter", "0", "-i"])
             .arg(&self.input)
             .args(["-map", "0:V:0", "-vf", &filter, "-s", &format!("{width}x{height}")])
-            .args(["-fps_mode", "passthrough", "-frames:v", &run.len().to_string()])
+            .args(["-fps_mode", "passthrough", "-frames:v", &count.to_string()])
             .args(["-f", "rawvideo", "-pix_fmt", "rgb24", "pipe:1"]);
         let child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn();
         child.map(Decoder).map_err(|error| not_run("ffmpeg", error))
@@ -191,7 +221,8 @@ impl Stream {
     }
 }
 
-struct Decoder(Child);
+/// It is killed when dropped.
+pub(super) struct Decoder(pub Child);
 
 impl Drop for Decoder {
     fn drop(&mut self) {
@@ -208,7 +239,7 @@ fn command(program: &str) -> Command {
     command
 }
 
-fn not_run(program: &'static str, error: io::Error) -> Cause {
+pub(super) fn not_run(program: &'static str, error: io::Error) -> Cause {
     if error.kind() == io::ErrorKind::NotFound { Cause::NoProgram(program) } else { error.into() }
 }
 

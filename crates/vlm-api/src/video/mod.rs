@@ -1,5 +1,6 @@
 //! Clips, of which only the frames that a model wants are ever decoded.
 
+mod camera;
 mod ffmpeg;
 mod folder;
 mod timeline;
@@ -9,6 +10,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use self::camera::{Camera, Feed, Signal};
 use crate::{Digest, Image, ImageError};
 
 /// A video file, a folder of frames, or frames in memory. Cloning shares them.
@@ -50,6 +52,13 @@ pub struct VideoError {
     cause: Cause,
 }
 
+impl VideoError {
+    /// Whether one picture of a folder is at fault, so that the others may still be read.
+    pub fn is_of_one_frame(&self) -> bool {
+        matches!(self.cause, Cause::Frame(_))
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 enum Cause {
     #[error("{0}")]
@@ -76,7 +85,14 @@ impl Video {
 
     /// Opens a video file, upright, or a folder of pictures in the order of the numbers in their names.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, VideoError> {
-        let (path, name) = (path.as_ref(), Arc::from(path.as_ref().display().to_string()));
+        let (path, name) = (path.as_ref(), path.as_ref().display().to_string());
+        if Camera::is_address(&name) && !path.exists() {
+            let cause = Cause::Refused(
+                "only files are read here, and a live stream can only be watched".into(),
+            );
+            return Err(VideoError { name: Camera::new(&name)?.to_string().into(), cause });
+        }
+        let name = Arc::from(name);
         let open = || {
             if path.is_dir() {
                 let files = folder::frames_in(path)?;
@@ -95,6 +111,13 @@ impl Video {
             Ok((count, size, rate, source)) => Ok(Self::new(name, source, count, size, rate)),
             Err(cause) => Err(VideoError { name, cause }),
         }
+    }
+
+    /// Whether the file's extension is a video's.
+    pub fn is_named_as_one(path: &Path) -> bool {
+        const EXTENSIONS: &str = "3gp asf avi dav flv h264 h265 hevc m2ts m4v mjpeg mkv mov mp4 mpeg mpg mts mxf ogv ts webm wmv y4m";
+        path.extension()
+            .is_some_and(|own| EXTENSIONS.split(' ').any(|known| own.eq_ignore_ascii_case(known)))
     }
 
     /// A hash of the content of what [`open`](Self::open) would read at `path`.
@@ -220,6 +243,22 @@ impl Video {
         let mut indices: Vec<usize> = (0..count).map(middle).collect();
         indices.dedup_by_key(|index| self.time_of(*index));
         indices
+    }
+
+    /// Where the clip starts in its file or folder, in seconds.
+    pub fn start(&self) -> f64 {
+        self.range.start as f64 / self.rate
+    }
+
+    /// Decodes the first frame and every `step`th after it, in one pass and in constant memory.
+    pub fn every(&self, step: usize) -> impl Iterator<Item = Result<Image, VideoError>> + use<'_> {
+        let ticks = self.range.clone().step_by(step.max(1));
+        let frames: Box<dyn Iterator<Item = Result<Image, Cause>> + Send> = match &*self.source {
+            Source::File(stream) => Box::new(stream.play(self.range.clone(), step.max(1))),
+            Source::Folder(files) => Box::new(ticks.map(|index| Ok(Image::open(&files[index])?))),
+            Source::Memory(frames) => Box::new(ticks.map(|index| Ok(frames[index].clone()))),
+        };
+        frames.map(|frame| frame.map_err(|cause| VideoError { name: self.name.clone(), cause }))
     }
 
     /// Decodes these frames, one at a time.

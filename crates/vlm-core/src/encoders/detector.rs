@@ -19,6 +19,8 @@ use crate::{LoadError, LoadOptions};
 /// Bounds the memory that a checkpoint's settings can ask for.
 const MAX_EDGE: usize = 4096;
 const REMEMBERED_PICTURES: usize = 16;
+/// The pixels that a glance takes: about a fifth of a whole look's.
+const GLANCE_PIXELS: f64 = 180_000.0;
 
 /// A DETR object detector that runs in this process.
 ///
@@ -138,24 +140,31 @@ impl Perceiver for LocalDetector {
     fn perceive(&self, image: &Image) -> Result<Vec<Observation>, Error> {
         // A worker of the pool that waits takes up other jobs, and one of those could want the lock that it holds.
         if rayon::current_thread_index().is_some() {
-            return Ok(self.detect(image));
+            return Ok(self.detect(image, self.processor.size.fit(size_of(image))));
         }
         let (digest, mut remembered) =
             (image.digest(), self.remembered.lock().unwrap_or_else(PoisonError::into_inner));
         if let Some((_, observations)) = remembered.iter().find(|(known, _)| *known == digest) {
             return Ok(observations.clone());
         }
-        let observations = self.detect(image);
+        let observations = self.detect(image, self.processor.size.fit(size_of(image)));
         remembered.push_front((digest, observations.clone()));
         remembered.truncate(REMEMBERED_PICTURES);
         Ok(observations)
     }
+
+    fn glance(&self, image: &Image) -> Result<Vec<Observation>, Error> {
+        let (width, height) = self.processor.size.fit(size_of(image));
+        let scale = (GLANCE_PIXELS / (width * height) as f64).sqrt().min(1.0);
+        let [width, height] =
+            [width, height].map(|side| ((side as f64 * scale).round() as usize).max(1));
+        Ok(self.detect(image, (width, height)))
+    }
 }
 
 impl LocalDetector {
-    fn detect(&self, image: &Image) -> Vec<Observation> {
+    fn detect(&self, image: &Image, (width, height): Size) -> Vec<Observation> {
         let [probabilities, boxes] = on_pool(|| {
-            let (width, height) = self.processor.size.fit(size_of(image));
             let pixels =
                 Pixels::from(image).resize((width, height), Resampler::Pillow(Filter::Bilinear));
             let levels = self.processor.statistics.levels();
