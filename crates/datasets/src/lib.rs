@@ -37,6 +37,8 @@ pub use check::{Problem, ProblemKind, Report, check};
 pub use error::{Error, Place, UnknownName};
 pub use format::Format;
 #[doc(hidden)]
+pub use formula::guard as guard_formula;
+#[doc(hidden)]
 pub use prompt::media_digest;
 pub use read::{Event, ReadOptions, Samples, files, open};
 pub use record::Field;

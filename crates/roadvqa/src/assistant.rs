@@ -184,7 +184,8 @@ impl AssistantBuilder {
         Ok(Assistant { model, bare, embedder, follow_ups, warnings })
     }
 
-    fn load_detector(&self) -> Result<Option<Arc<dyn Perceiver>>, Error> {
+    /// The detector that it would be built with, to [watch](road_scene::watch) with or to share.
+    pub fn load_detector(&self) -> Result<Option<Arc<dyn Perceiver>>, Error> {
         let name = match (&self.perceiver, &self.detector) {
             _ if self.options.bare => return Ok(None),
             (Some(_), _) | (_, Selection::None) => return Ok(self.perceiver.clone()),

@@ -42,6 +42,15 @@ pub enum Error {
     /// The detector could not be loaded.
     #[error("cannot load the detector")]
     Detector(#[source] vlm_core::LoadError),
+    /// A file could not be written, or must not be replaced.
+    #[error(transparent)]
+    File(#[from] safekeep::Error),
+    /// The name of a table says no format.
+    #[error("{} must end in .csv or .jsonl", .0.display())]
+    TableFormat(PathBuf),
+    /// A survey cannot be made, and why.
+    #[error("{0}")]
+    Survey(String),
     /// A model gave no answer.
     #[error(transparent)]
     Answer(#[from] vlm_api::Error),

@@ -17,15 +17,21 @@ mod assistant;
 mod conversation;
 mod documents;
 mod error;
+mod event_log;
 mod lazy_embedder;
+mod report;
+pub mod survey;
+mod table;
 
 pub use assistant::{Assistant, AssistantBuilder};
 pub use documents::{Documents, Event, Selection};
 pub use error::Error;
+pub use event_log::EventLog;
 pub use kg_rag::{CiteOptions, Config, SearchOptions};
+pub use report::{Report, Times};
 pub use road_scene::{SceneConfig, draw};
 pub use vlm_api::{
-    Answer, GenerateOptions, Image, Observation, Passage, Prompt, Status, Video, Vlm,
+    Answer, GenerateOptions, Image, Observation, Passage, Prompt, Status, Value, Video, Vlm,
 };
 pub use vlm_core::LoadOptions;
 pub use {kg_rag, road_scene, vlm_api, vlm_core, vlm_openai, vlm_serve};

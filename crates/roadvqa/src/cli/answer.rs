@@ -3,68 +3,10 @@
 use std::io;
 use std::ops::ControlFlow;
 
-use anyhow::Context;
-use serde::Serialize;
-use vlm_api::{
-    Answer, Finish, GenerateOptions, Observation, Prompt, Seconds, Sources, Status, Step, Tokens,
-    Vlm, option_letter,
-};
+use roadvqa::Report;
+use vlm_api::{Finish, GenerateOptions, Prompt, Status, Step, Vlm};
 
 use crate::{citations, output};
-
-#[derive(Serialize)]
-pub(crate) struct Report {
-    pub(crate) answer: String,
-    pub(crate) status: Status,
-    choices: Vec<char>,
-    probabilities: Vec<f32>,
-    finish: Finish,
-    #[serde(flatten)]
-    sources: Sources,
-    pub(crate) observations: Vec<Observation>,
-    tokens: Tokens,
-    pub(crate) seconds: Times,
-    warnings: Vec<String>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    steps: Vec<Step>,
-}
-
-impl From<Answer> for Report {
-    fn from(answer: Answer) -> Self {
-        let Answer {
-            text,
-            status,
-            finish,
-            sources,
-            observations,
-            tokens,
-            seconds,
-            warnings,
-            steps,
-            ..
-        } = answer;
-        Self {
-            answer: text,
-            status,
-            choices: Vec::new(),
-            probabilities: Vec::new(),
-            finish,
-            sources,
-            observations,
-            tokens,
-            seconds: Times { load: 0.0, answering: seconds },
-            warnings,
-            steps,
-        }
-    }
-}
-
-#[derive(Serialize)]
-pub(crate) struct Times {
-    pub(crate) load: f64,
-    #[serde(flatten)]
-    pub(crate) answering: Seconds,
-}
 
 /// Prints an answer as it is written, and then its sources; or all as one line of JSON.
 pub(crate) struct Printer {
@@ -87,22 +29,12 @@ impl Printer {
             }
             if self.json { Ok(()) } else { write!(output::Stdout, "{text}") }
         };
-        let report = if prompt.options.is_empty() {
-            let mut shown = Ok(());
-            let answer = model.stream(prompt, options, &mut |text| {
-                shown = show(text);
-                if shown.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            })?;
-            shown?;
-            answer.into()
-        } else {
-            let scores = model.score_options(prompt)?;
-            let best = scores.best().context("the model scored no option")?;
-            let probabilities = scores.probabilities.clone();
-            let answer = scores.into_answer(&prompt.options);
-            show(&answer.text)?;
-            Report { choices: vec![option_letter(best)], probabilities, ..answer.into() }
-        };
+        let mut shown = Ok(());
+        let report = Report::ask(model, prompt, options, &mut |text| {
+            shown = show(text);
+            if shown.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        })?;
+        shown?;
         show("\n")?;
         output::warn(&report.warnings);
         Ok(report)

@@ -124,6 +124,14 @@ impl DocumentFlags {
         Ok(options)
     }
 
+    pub(crate) fn scene(&self) -> anyhow::Result<SceneConfig> {
+        Ok(self.config.as_ref().map(SceneConfig::read).transpose()?.unwrap_or_default())
+    }
+
+    pub(crate) fn are_given(&self) -> bool {
+        !self.docs.is_empty() || self.index.is_some()
+    }
+
     /// The files and folders that these flags name.
     pub(crate) fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
         self.docs.iter().chain(&self.index).chain(&self.config)
@@ -132,12 +140,9 @@ impl DocumentFlags {
     /// The assistant around the model that `load` gives. `builder` has what other flags say of it.
     pub(crate) fn assistant(
         &self,
-        mut builder: AssistantBuilder,
+        builder: AssistantBuilder,
         load: impl FnOnce() -> anyhow::Result<Box<dyn Vlm>>,
     ) -> anyhow::Result<Assistant> {
-        if let Some(path) = &self.config {
-            builder = builder.scene(SceneConfig::read(path)?);
-        }
         let mut options = CiteOptions::default();
         options.search = self.search_options()?;
         options.figures = self.figures;
@@ -145,7 +150,7 @@ impl DocumentFlags {
         options.bare = self.bare;
         options.explain = self.explain;
         options.max_sentences = self.sentences.map_or(options.max_sentences, usize::from);
-        builder.documents(self.documents()).options(options).build_with(load)
+        builder.scene(self.scene()?).documents(self.documents()).options(options).build_with(load)
     }
 
     /// The index, for which no embedder is loaded unless `--docs` needs it.

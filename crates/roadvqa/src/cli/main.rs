@@ -7,6 +7,7 @@ mod dataset;
 mod documents;
 mod model;
 mod output;
+mod survey;
 mod token;
 mod video;
 
@@ -34,6 +35,8 @@ enum Command {
     Ask(Box<commands::ask::Args>),
     Chat(Box<commands::chat::Args>),
     Serve(Box<commands::serve::Args>),
+    Watch(Box<commands::watch::Args>),
+    Zones(Box<commands::watch::ZonesArgs>),
     Index(Box<commands::index::Args>),
     Search(Box<commands::search::Args>),
     Eval(Box<commands::eval::Args>),
@@ -58,9 +61,20 @@ enum Command {
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        // The message quotes an argument, which may be any file's name.
+        // The message quotes an argument, which may be any file's name, or an address with a password.
         Err(error) if error.use_stderr() => {
-            output::note(error.render().to_string().trim_end());
+            let addresses = std::env::args_os()
+                .filter_map(|argument| argument.into_string().ok())
+                .filter(|argument| argument.contains("://"));
+            let hide = |message: String, address: String| {
+                message.replace(address.split_once("://").map_or("", |(_, rest)| rest), "…")
+            };
+            output::note(
+                addresses
+                    .filter(|address| !address.ends_with("://"))
+                    .fold(error.render().to_string(), hide)
+                    .trim_end(),
+            );
             return ExitCode::from(2);
         }
         Err(help) => help.exit(),
@@ -83,6 +97,8 @@ fn run(cli: Cli) -> anyhow::Result<()> {
         Command::Ask(args) => args.run(),
         Command::Chat(args) => args.run(),
         Command::Serve(args) => args.run(),
+        Command::Watch(args) => args.run(),
+        Command::Zones(args) => args.run(),
         Command::Index(args) => args.run(),
         Command::Search(args) => args.run(),
         Command::Eval(args) => args.run(),

@@ -111,9 +111,14 @@ impl Meter {
 
     /// Prints a line above the bar.
     pub(crate) fn note(&self, message: impl Display) {
+        self.suspend(|| note(message));
+    }
+
+    /// Lets `print` write without the bar in its way.
+    pub(crate) fn suspend<T>(&self, print: impl FnOnce() -> T) -> T {
         match &self.0 {
-            Some((_, bar, _)) => bar.suspend(|| note(message)),
-            None => note(message),
+            Some((_, bar, _)) => bar.suspend(print),
+            None => print(),
         }
     }
 }

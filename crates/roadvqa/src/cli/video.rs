@@ -44,7 +44,7 @@ impl VideoFlags {
     }
 }
 
-fn seconds(text: &str) -> Result<f64, &'static str> {
+pub(crate) fn seconds(text: &str) -> Result<f64, &'static str> {
     let add = |total: f64, part: &str| {
         Some(
             60.0 * total

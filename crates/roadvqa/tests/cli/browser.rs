@@ -108,9 +108,14 @@ impl Browser {
 
     /// Clicks the middle of an element with the mouse. The second click of a pair has the `count` 2.
     pub(crate) fn click(&mut self, selector: &str, count: u8) {
+        self.click_at(selector, [0.5, 0.5], count);
+    }
+
+    /// Clicks at these shares of an element's width and height.
+    pub(crate) fn click_at(&mut self, selector: &str, [x, y]: [f64; 2], count: u8) {
         let place = self.evaluate(&format!(
             "{{ const it = document.querySelector('{selector}'); it.scrollIntoView({{block: 'center'}});
-            const box = it.getBoundingClientRect(); [box.x + box.width / 2, box.y + box.height / 2] }}"
+            const box = it.getBoundingClientRect(); [box.x + box.width * {x}, box.y + box.height * {y}] }}"
         ));
         for kind in ["mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": count});

@@ -27,7 +27,9 @@ mod scenes;
 mod score;
 mod search;
 mod serve;
+mod survey;
 mod train;
+mod watch;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};

@@ -7,6 +7,7 @@ use vlm_api::{Image, Prompt, Vlm};
 use crate::answer::Printer;
 use crate::documents::DocumentFlags;
 use crate::model::{DetectorFlag, ModelFlags};
+use crate::survey::SurveyFlags;
 use crate::video::VideoFlags;
 
 /// Answer a question about pictures or a clip, and cite the rules behind the answer
@@ -16,8 +17,8 @@ use crate::video::VideoFlags;
 )]
 pub(crate) struct Args {
     /// What to ask
-    #[arg(value_parser = not_blank)]
-    question: String,
+    #[arg(value_parser = not_blank, required_unless_present = "each", conflicts_with = "each")]
+    question: Option<String>,
     /// A picture; repeat for several
     #[arg(long = "image", value_name = "FILE")]
     images: Vec<PathBuf>,
@@ -39,6 +40,8 @@ pub(crate) struct Args {
     #[arg(long)]
     json: bool,
     #[command(flatten)]
+    survey: SurveyFlags,
+    #[command(flatten)]
     video: VideoFlags,
     #[command(flatten)]
     documents: DocumentFlags,
@@ -48,16 +51,16 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
+        let start =
+            self.system.iter().fold(Prompt::new(), Prompt::with_system).with_options(&self.options);
+        let Some(question) = &self.question else { return self.ask_each(start) };
         // Pictures come first, so that a bad one is reported before any download.
         let started = Instant::now();
         let inputs = self.images.iter().chain(self.video.path()).chain(self.documents.inputs());
         safekeep::protect_inputs(self.draw.iter().chain(&self.anchors), inputs)?;
-        let prompt = Image::all(self.images.iter().map(Image::open))?
-            .into_iter()
-            .fold(Prompt::new(), Prompt::image);
-        let prompt = self.video.open()?.into_iter().fold(prompt, Prompt::video);
-        let prompt = prompt.text(&self.question).with_options(&self.options);
-        let prompt = self.system.iter().fold(prompt, Prompt::with_system);
+        let prompt =
+            Image::all(self.images.iter().map(Image::open))?.into_iter().fold(start, Prompt::image);
+        let prompt = self.video.open()?.into_iter().fold(prompt, Prompt::video).text(question);
         let reading_pictures = started.elapsed();
 
         let has_pictures = prompt.images().count() + prompt.videos().count() > 0;
@@ -77,6 +80,17 @@ impl Args {
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
         printer.finish(&report)
+    }
+
+    fn ask_each(&self, prompt: Prompt) -> anyhow::Result<()> {
+        let mut survey = self.survey.open(self.documents.inputs())?;
+        (survey.prompt, survey.generate, survey.config) =
+            (prompt, self.model.generate_options(), self.documents.scene()?);
+        survey.concurrency = self.model.concurrency();
+        let model = self
+            .documents
+            .assistant(self.model.builder(&self.detector.name)?, || self.model.load())?;
+        self.survey.run(&survey, &model)
     }
 
     fn load(&self, prompt: &Prompt) -> anyhow::Result<Box<dyn Vlm>> {

@@ -12,3 +12,4 @@ pub(crate) mod search;
 pub(crate) mod serve;
 pub(crate) mod teach;
 pub(crate) mod train;
+pub(crate) mod watch;
