@@ -28,7 +28,29 @@ pub(crate) fn test(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {
     for example in QUICK_EXAMPLES.iter().take(if ignored.is_some() { usize::MAX } else { 1 }) {
         cmd!(shell, "{target}/release/examples/{example}").run()?;
     }
-    Ok(())
+    test_package(shell, &target)
+}
+
+/// Puts the Python package together as maturin does, which would build the workspace again with other features.
+fn test_package(shell: &Shell, target: &str) -> anyhow::Result<()> {
+    use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+
+    cmd!(shell, "cargo build --release --locked --workspace --lib --examples").run()?;
+    let staged = shell.create_temp_dir()?;
+    let package = shell.create_dir(staged.path().join("roadvqa"))?;
+    for file in
+        shell.read_dir("crates/roadvqa-python/python/roadvqa")?.iter().filter(|path| path.is_file())
+    {
+        shell.copy_file(file, &package)?;
+    }
+    let module = package.join(if cfg!(windows) { "_native.pyd" } else { "_native.so" });
+    shell.copy_file(format!("{target}/release/{DLL_PREFIX}roadvqa_native{DLL_SUFFIX}"), module)?;
+    let python = python::with(shell, "package")?;
+    let pytest = cmd!(
+        shell,
+        "{python} -B -m pytest --quiet -p no:cacheprovider crates/roadvqa-python/tests"
+    );
+    Ok(pytest.env("PYTHONPATH", staged.path()).run()?)
 }
 
 pub(crate) fn arm(shell: &Shell) -> anyhow::Result<()> {

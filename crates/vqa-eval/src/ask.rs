@@ -21,8 +21,11 @@ pub(crate) fn predict(
     let media = file_digest(sample);
     let failed = |reason| Prediction { error: Some(reason), ..Prediction::default() };
     let mut prediction = match prompt(sample, pictures, options) {
+        _ if options.generate.cancel.is_cancelled() => return Err(Error::Cancelled),
         Err(reason) => failed(reason),
         Ok(prompt) => match ask_each_rotation(model, prompt, options) {
+            // A reply that was broken off is not the model's answer.
+            _ if options.generate.cancel.is_cancelled() => return Err(Error::Cancelled),
             Ok(prediction) => prediction,
             Err(error @ vlm_api::Error::Unsupported { ability, .. })
                 if ability.starts_with("score options") =>

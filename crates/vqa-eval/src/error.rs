@@ -5,6 +5,9 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
+    /// The [switch](vlm_api::GenerateOptions::cancel) was thrown. The predictions so far are saved.
+    #[error("the run was cancelled")]
+    Cancelled,
     /// The dataset cannot be read.
     #[error(transparent)]
     Dataset(#[from] datasets::Error),

@@ -89,8 +89,9 @@ impl Shard {
         (1..=count).contains(&number).then_some(Self { number, count }).ok_or(Error::InvalidShard)
     }
 
-    pub(crate) fn holds(self, batch: usize) -> bool {
-        batch % self.count == self.number - 1
+    /// Whether the item at this place, from 0, is in the share.
+    pub fn holds(self, place: usize) -> bool {
+        place % self.count == self.number - 1
     }
 }
 

@@ -56,6 +56,8 @@ enum Part {
     Hazards,
     /// Whether the documents' figure of a sign is found in a scene
     Signs,
+    /// Counts and IDF1 of `watch` beside ByteTrack's, in a table of their own
+    Tracking,
 }
 
 impl Args {
@@ -72,6 +74,7 @@ impl Args {
             Part::Scenes => self.scenes(&runner),
             Part::Hazards => self.hazards(&runner),
             Part::Signs => self.signs(&runner),
+            Part::Tracking => runner.tracking(),
         })
     }
 

@@ -76,6 +76,16 @@ impl<'a> Runner<'a> {
         Ok(samples)
     }
 
+    pub(super) fn tracking(&self) -> anyhow::Result<()> {
+        let Self { shell, command, flags, .. } = self;
+        let (python, clips) =
+            (crate::python::with(shell, "tracking")?, self.data.join("cctv-london"));
+        println!();
+        Ok(cmd!(shell, "{python} benches/tracking.py {command} {clips} {flags...}")
+            .quiet()
+            .run()?)
+    }
+
     /// Each sample with its prediction.
     pub(super) fn eval(
         &self,
