@@ -11,18 +11,32 @@ use crate::{invariants, llama_cpp, python, templates};
 /// The examples that end in seconds. The second downloads a small model.
 const QUICK_EXAMPLES: [&str; 2] = ["own_burn_model", "own_vlm"];
 
-pub(crate) fn test(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {
+/// With AVX2 alone, these take longer than all the others together.
+const SLOW_TESTS: [&str; 2] = ["published_smolvlm", "the_default_mode_finds_the_most_evidence"];
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub(crate) enum Slow {
+    Skip,
+    Only,
+}
+
+pub(crate) fn test(shell: &Shell, without_smolvlm: bool, slow: Option<Slow>) -> anyhow::Result<()> {
     let ignored = shell.var_os("ROADVQA_TEST_DATA").map(|_| "--include-ignored");
     if ignored.is_some() {
         llama_cpp::prepare(shell, without_smolvlm)?;
         templates::prepare(shell)?;
     }
     let skip = without_smolvlm.then_some("--skip=published_smolvlm");
-    cmd!(
-        shell,
-        "cargo test --release --locked --workspace --no-fail-fast -- {ignored...} {skip...}"
-    )
-    .run()?;
+    let filters: &[String] = match slow {
+        Some(Slow::Skip) => &SLOW_TESTS.map(|name| format!("--skip={name}")),
+        Some(Slow::Only) => &SLOW_TESTS.map(String::from),
+        None => &[],
+    };
+    let no_docs = (slow == Some(Slow::Only)).then_some("--tests");
+    cmd!(shell, "cargo test --release --locked --workspace --no-fail-fast {no_docs...} -- {ignored...} {skip...} {filters...}").run()?;
+    if slow == Some(Slow::Only) {
+        return Ok(());
+    }
     // The tests built them. `cargo run` would build them again, with other features.
     let target = shell.var("CARGO_TARGET_DIR").unwrap_or("target".into());
     for example in QUICK_EXAMPLES.iter().take(if ignored.is_some() { usize::MAX } else { 1 }) {

@@ -25,6 +25,9 @@ enum Task {
         /// Leave out the tests on SmolVLM's published weights, where the hub does not serve them
         #[arg(long)]
         without_smolvlm: bool,
+        /// Leave out the tests on real models that take minutes, or run only those
+        #[arg(long, value_enum)]
+        slow: Option<checks::Slow>,
     },
     /// Check formatting, clippy, rustdoc, the Python scripts and the architecture's invariants
     Lint,
@@ -65,7 +68,7 @@ fn main() -> anyhow::Result<()> {
         Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is in the workspace"),
     );
     match task {
-        Task::Test { without_smolvlm } => checks::test(&shell, without_smolvlm),
+        Task::Test { without_smolvlm, slow } => checks::test(&shell, without_smolvlm, slow),
         Task::Lint => checks::lint(&shell),
         Task::GpuCheck => gpu::check(&shell),
         Task::GpuBundle { profile } => gpu::bundle(&shell, &profile),

@@ -33,7 +33,7 @@ def alone(model=FIXTURES / "tiny-smolvlm", **settings):
 
 
 def test_every_kind_of_picture_is_the_same_picture():
-    assistant, image = alone(), Image.open(NOISE).convert("RGB")
+    assistant, image = alone(), Image.open(NOISE)
     kinds = [NOISE, str(NOISE), NOISE.read_bytes(), image, np.array(image), np.array(image) / 255, [np.array(image)]]
     scores = [assistant.ask("Which?", kind, options=["left", "right"]).probabilities for kind in kinds]
     assert scores == [scores[0]] * len(kinds)

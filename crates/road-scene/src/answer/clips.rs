@@ -147,7 +147,10 @@ impl Inquiry<'_> {
             _ => fill(&messages.over_time, &[("what", &what)]),
         };
         Some(match intent {
-            Intent::Presence if !is_understood && !all.is_empty() => return None,
+            // A frame can show a colour or a side, but not that something stopped there.
+            Intent::Presence if !is_understood && !all.is_empty() => {
+                return stands.then(|| self.cannot_tell(messages.cannot_tell.clone()));
+            }
             Intent::Presence => {
                 let range = numbers::range(&question.text, words).filter(|range| *range != (1..=1));
                 let holds = range.map_or(!found.is_empty(), |range| range.contains(&found.len()));

@@ -42,7 +42,11 @@ fn how_many_when_and_whether_follow_from_the_tracks() {
         matches!(times[..], [.., from, to] if (from - 5.0).abs() < 1.0 && (to - 8.0).abs() < 1.0),
         "{when}"
     );
-    for question in ["How many cars go past too fast?", "Was there a pedestrian in the video?"] {
+    for question in [
+        "How many cars go past too fast?",
+        "Did any vehicle stop in the red lane?",
+        "Was there a pedestrian in the video?",
+    ] {
         assert_eq!(ask(question).status, Status::CannotTell, "{question}");
     }
 }

@@ -115,7 +115,7 @@ impl Browser {
     pub(crate) fn click_at(&mut self, selector: &str, [x, y]: [f64; 2], count: u8) {
         let place = self.evaluate(&format!(
             "{{ const it = document.querySelector('{selector}'); it.scrollIntoView({{block: 'center'}});
-            const box = it.getBoundingClientRect(); [box.x + box.width * {x}, box.y + box.height * {y}] }}"
+            const box = it.getBoundingClientRect(); [box.x + box.width * {x}, box.y + box.height * {y}].map(Math.round) }}"
         ));
         for kind in ["mousePressed", "mouseReleased"] {
             let event = json!({"type": kind, "x": place[0], "y": place[1], "button": "left", "clickCount": count});

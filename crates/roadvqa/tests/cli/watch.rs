@@ -103,7 +103,7 @@ fn a_real_clip_gives_a_table_and_a_report_of_the_same_events() {
     let table = fs::read_to_string(folder.path().join("events.csv")).unwrap();
     assert_eq!(
         [table.lines().count(), table.matches(",'=<b>gate,").count()],
-        [1 + events.len(), count("cross")],
+        [1 + events.len() + totals["counts"].as_object().unwrap().len(), count("cross")],
         "{table}"
     );
 
