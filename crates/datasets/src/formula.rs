@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 /// Puts an apostrophe before a cell that a spreadsheet would evaluate.
 ///
-/// A cell that looks guarded already gets another, so that [`unguard`] never takes one too many.
+/// A cell that looks guarded already gets another, so that reading it back never takes one too many.
 pub fn guard(cell: &str) -> Cow<'_, str> {
     if needs_guard(cell) { format!("'{cell}").into() } else { cell.into() }
 }

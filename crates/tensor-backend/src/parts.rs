@@ -23,7 +23,7 @@ pub enum Precision {
     Int4,
 }
 
-/// What [`Kernels::load_layer`] is told of a layer.
+/// What [`load_layer`](crate::Kernels::load_layer) is told of a layer.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct LayerInfo {

@@ -286,10 +286,9 @@ fn a_bad_request_is_refused_in_openais_form_with_the_cause() {
         );
     }
     assert_eq!([served.json("/v2", &Value::Null).0, served.json(CHAT, &Value::Null).0], [404, 405]);
-    assert_eq!(
-        (served.json(CHAT, &plain(Value::Null)).0, served.length_of_queue()),
-        (200, json!(0))
-    );
+    assert_eq!(served.json(CHAT, &plain(Value::Null)).0, 200);
+    // A place is given up just after its reply is sent.
+    until(|| served.length_of_queue() == 0);
 }
 
 #[test]

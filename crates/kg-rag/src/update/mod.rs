@@ -341,7 +341,9 @@ impl<'a> Update<'a> {
         let parts: Vec<_> = file.source.iter().collect();
         for first in (1..=parts.len().saturating_sub(file.name_parts)).rev() {
             let name = name_from(&parts[first..]);
-            if self.store.record_named(&name)?.is_none() {
+            // Another writer may have added this very file meanwhile.
+            let is_own = |record: Record| record.source.file() == Some(file.source.as_path());
+            if self.store.record_named(&name)?.is_none_or(is_own) {
                 return Ok(name);
             }
         }

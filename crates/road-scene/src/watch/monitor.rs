@@ -251,7 +251,6 @@ impl<'a> Monitor<'a> {
             });
         if !track.is_road_user() {
             course.held.retain(|event| event.kind == EventKind::Appear);
-            course.held.iter_mut().for_each(|event| event.frame = None);
             return Vec::new();
         }
         if track.is_in_sight {

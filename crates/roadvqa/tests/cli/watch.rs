@@ -110,6 +110,7 @@ fn a_real_clip_gives_a_table_and_a_report_of_the_same_events() {
     let mut page = open(folder.path(), "report.html");
     page.wait_for_text("Across “=<b>gate”");
     page.evaluate("[...document.images].forEach(image => image.loading = 'eager')");
+    page.wait_for("[...document.images].every(image => image.naturalWidth)");
     page.screenshot("events");
     assert_eq!(
         page.evaluate("[...document.images].filter(image => image.naturalWidth == 352).length"),
