@@ -89,10 +89,14 @@ pub(crate) fn bundle(shell: &Shell, profile: &str) -> anyhow::Result<()> {
     }
     cmd!(shell, "cp --recursive --parents {BUNDLED...} {folder}").run()?;
 
-    let archive = shell.current_dir().join("target/gpu-bundle.tar.zst");
-    // The programs share most of their code, which only a long window finds.
-    let compress = "--use-compress-program=zstd -12 --long=27";
-    cmd!(shell, "tar --create {compress} --file {archive} --directory target gpu-bundle").run()?;
+    let archive = shell.current_dir().join("target/gpu-bundle.tar.xz");
+    // The programs share most of their code, which only a long window finds. zstd leaves them at 71 MB.
+    let compress = "--use-compress-program=xz --x86 --lzma2=preset=6,dict=192MiB";
+    cmd!(
+        shell,
+        "tar --create --sort=name {compress} --file {archive} --directory target gpu-bundle"
+    )
+    .run()?;
     let bytes = archive.metadata()?.len();
     println!("{}: {:.1} MB", archive.display(), bytes as f64 / 1e6);
     ensure!(bytes <= MAX_BUNDLE_BYTES, "the bundle is over {} MB", MAX_BUNDLE_BYTES / 1_000_000);
