@@ -15,13 +15,13 @@ from tiny_families import (
     CHAT,
     CLIPS,
     HALVES,
-    IMAGENET,
     LAYERS,
     PICTURES,
     SLIVERS,
     chatml,
     decoder,
     each_part,
+    internvl_processor,
     prepare,
     record,
     save,
@@ -77,16 +77,8 @@ def qwen3_vl() -> None:
 
 
 def internvl3_5() -> None:
-    names = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<IMG_CONTEXT>"}
-    tokenizer = tokenizer_with([*CHAT, *names.values()], **names, video_token="<video>")
-    size = {"size": {"height": 32, "width": 32}, **IMAGENET}
-    processor = transformers.InternVLProcessor(
-        transformers.GotOcr2ImageProcessorPil(**size),
-        tokenizer,
-        transformers.InternVLVideoProcessor(**size),
-        image_seq_length=4,
-        chat_template=chatml(each_part("<IMG_CONTEXT>\\n", "<video>\\n")),
-    )
+    processor = internvl_processor()
+    tokenizer = processor.tokenizer
     config = transformers.InternVLConfig(
         vision_config={**LAYERS, "image_size": 32, "patch_size": 8, "attention_bias": True},
         text_config=decoder(tokenizer, model_type="qwen3", head_dim=16),

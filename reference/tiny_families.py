@@ -172,17 +172,22 @@ def smolvlm2() -> None:
     record("tiny-smolvlm2", model, processor, PICTURES + SLIVERS + CLIPS)
 
 
-def internvl() -> None:
+def internvl_processor() -> Any:
     names = {"start_image_token": "<img>", "end_image_token": "</img>", "context_image_token": "<IMG_CONTEXT>"}
     tokenizer = tokenizer_with([*CHAT, *names.values()], **names, video_token="<video>")
     size = {"size": {"height": 32, "width": 32}, **IMAGENET}
-    processor = transformers.InternVLProcessor(
+    return transformers.InternVLProcessor(
         transformers.GotOcr2ImageProcessorPil(**size),
         tokenizer,
         transformers.InternVLVideoProcessor(**size),
         image_seq_length=4,
         chat_template=chatml(each_part("<IMG_CONTEXT>\\n", "<video>\\n")),
     )
+
+
+def internvl() -> None:
+    processor = internvl_processor()
+    tokenizer = processor.tokenizer
 
     def build(**vision: Any) -> Any:
         config = transformers.InternVLConfig(
