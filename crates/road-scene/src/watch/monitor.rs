@@ -200,7 +200,7 @@ impl<'a> Monitor<'a> {
             read(signal, &light.name, light.bounds, true);
         }
         for track in tracks.iter().filter(|track| {
-            self.zones.lights.is_empty() && track.label() == LIGHT && track.is_confirmed()
+            self.zones.lights.is_empty() && track.label() == LIGHT && track.is_confirmed
         }) {
             // A change of colour changes its look too, so a light that has stayed put is read where it was.
             if let Some(course) = self.courses.get_mut(&track.serial) {
@@ -294,7 +294,7 @@ impl<'a> Monitor<'a> {
                 course.held.extend(found.into_iter().map(|it| event(it, Some(&zone.name))));
             }
         }
-        if !track.is_confirmed() {
+        if !track.is_confirmed {
             return Vec::new();
         }
         let number = *course.number.get_or_insert_with(|| {

@@ -49,7 +49,8 @@ pub(super) struct Track {
     unseen: f64,
     /// How many looks were sure of it, as an object of its own.
     proofs: u32,
-    is_confirmed: bool,
+    /// Whether it counts. One look can be a mistake.
+    pub is_confirmed: bool,
     /// How many looks in a row have missed it.
     misses: u32,
     /// The sum of the moves by which it was followed. A detector's jump to another object adds nothing.
@@ -65,11 +66,6 @@ pub(super) struct Track {
 impl Track {
     pub(super) fn label(&self) -> &str {
         self.votes.iter().max_by(|a, b| a.1.total_cmp(b.1)).map_or("", |(label, _)| label)
-    }
-
-    /// One look can be a mistake.
-    pub(super) fn is_confirmed(&self) -> bool {
-        self.is_confirmed
     }
 
     /// A rider is reported as what they ride, and a person in a vehicle not at all.
@@ -243,7 +239,7 @@ impl Tracker {
             let has_left = track.bounds.intersection(whole).area() < 0.3 * track.bounds.area();
             let patience = PATIENCE[usize::from(track.is_standing(seconds))];
             track.misses = if is_matched.next() == Some(true) { 0 } else { track.misses + 1 };
-            let is_doubted = !track.is_confirmed() && track.misses > u32::from(track.is_in_sight);
+            let is_doubted = !track.is_confirmed && track.misses > u32::from(track.is_in_sight);
             track.misses > 0 && (has_left || is_doubted || track.unseen > patience)
         };
         let ended = self.tracks.extract_if(.., has_ended).collect();
