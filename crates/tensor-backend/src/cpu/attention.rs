@@ -89,6 +89,11 @@ pub(super) fn attend(
             .enumerate()
             .for_each(|(index, out)| {
                 let head = Head::new(qkv, heads, index);
+                #[cfg(target_arch = "x86_64")]
+                if let (pulp::Arch::V3(simd), Some(_), None) = (cpu.isa.arch, cpu.bits, bias) {
+                    let Head { queries, keys, values } = head;
+                    return super::halves::attend(simd, cpu.isa, [queries, keys, values], out);
+                }
                 let mut memory = Memory::new(heads.width, qkv.nrows(), format);
                 memory.append(cpu.isa, &head);
                 let bias = bias
@@ -169,7 +174,7 @@ impl Memory {
             "the cache holds only {} tokens",
             self.keys.columns
         );
-        isa.arch.dispatch(
+        isa.vectorise(
             #[inline(always)]
             || {
                 for token in 0..tokens {

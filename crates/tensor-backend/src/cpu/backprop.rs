@@ -183,11 +183,11 @@ fn head_backward(
 fn softmax_and_backward(isa: Isa, scores: &mut [f32], gradient: &mut [f32], visible: usize) {
     let share = math::exponentiate(isa, &mut scores[..visible]).recip();
     scores[visible..].fill(0.0);
-    isa.arch.dispatch(
+    isa.vectorise(
         #[inline(always)]
         || {
             let mean = sum_of_pairs(scores, gradient) * share;
-            for (weight, gradient) in scores.iter_mut().zip(gradient) {
+            for (weight, gradient) in scores.iter_mut().zip(&mut *gradient) {
                 *weight *= share;
                 *gradient = *weight * (*gradient - mean);
             }

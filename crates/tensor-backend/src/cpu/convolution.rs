@@ -99,7 +99,7 @@ pub(super) fn max_pool(
         |(place, out)| {
             let out = out.into_slice().expect("rows are contiguous");
             out.fill(f32::NEG_INFINITY);
-            isa.arch.dispatch(
+            isa.vectorise(
                 #[inline(always)]
                 || {
                     for pixel in window.rows(place).flat_map(|(_, inside, _)| inside) {

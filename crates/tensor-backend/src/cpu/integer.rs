@@ -14,6 +14,10 @@ use super::microkernel::{STREAMING_ROWS, prefetch, prefetch_ahead_of, store_rows
 use super::packed::PANEL;
 use super::quantised::{Bits, GROUP, GROUP_WORDS, InputGroup, Quantised};
 
+/// With fewer rows, widening the codes ahead costs more than it saves.
+#[cfg(target_arch = "x86_64")]
+const LEAST_WIDENED_ROWS: usize = 5;
+
 impl Quantised {
     /// Multiplies the rows of `inputs` by as many columns as `out` has, from `first_panel` on.
     pub(super) fn multiply_from(
@@ -33,6 +37,15 @@ impl Quantised {
         {
             return tiles.multiply_bytes(inputs, self, first_panel, out, add);
         }
+        #[cfg(target_arch = "x86_64")]
+        if isa.has_avx2()
+            && !isa.has_dot_products()
+            && self.bits == Bits::Eight
+            && out.nrows() >= LEAST_WIDENED_ROWS
+        {
+            // SAFETY: the instructions were detected.
+            return unsafe { super::halves::multiply(inputs, self, first_panel, out, add) };
+        }
         for (index, out) in (first_panel..).zip(out.axis_chunks_iter_mut(Axis(1), PANEL)) {
             let product =
                 Product { inputs, groups, panel: self.panel(index), bits: self.bits, add };
@@ -45,6 +58,11 @@ impl Quantised {
                 // SAFETY: AVX-512 implies AVX2.
                 #[cfg(target_arch = "x86_64")]
                 pulp::Arch::V4(simd) => unsafe { x86::avx2(*simd, product, out) },
+                // SAFETY: the instructions were detected.
+                #[cfg(target_arch = "x86_64")]
+                pulp::Arch::V3(simd) if isa.has_dot_products() => unsafe {
+                    x86::avx_vnni(simd, product, out)
+                },
                 // SAFETY: `simd` is proof of AVX2.
                 #[cfg(target_arch = "x86_64")]
                 pulp::Arch::V3(simd) => unsafe { x86::avx2(simd, product, out) },
@@ -290,6 +308,26 @@ mod x86 {
 
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl,avx512vnni")]
     pub(super) fn vnni(simd: V4, product: Product, out: ArrayViewMut2<f32>) {
+        product.run::<_, Vnni>(simd, out);
+    }
+
+    impl Dot<V3> for Vnni {
+        const ROWS: usize = 6;
+
+        #[inline(always)]
+        fn add(sum: i32x8, weights: u32x8, inputs: u32x8, _: bool) -> i32x8 {
+            // SAFETY: only `avx_vnni` uses this, with the instruction enabled.
+            cast(unsafe { _mm256_dpbusd_avx_epi32(cast(sum), cast(weights), cast(inputs)) })
+        }
+
+        #[inline(always)]
+        fn to_floats(sum: i32x8) -> f32x8 {
+            Avx2::to_floats(sum)
+        }
+    }
+
+    #[target_feature(enable = "avx2,fma,avxvnni")]
+    pub(super) fn avx_vnni(simd: V3, product: Product, out: ArrayViewMut2<f32>) {
         product.run::<_, Vnni>(simd, out);
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use pulp::Arch;
+use pulp::{Arch, Simd, WithSimd};
 
 /// An instruction set that this CPU is known to have.
 #[derive(Clone, Copy, Debug)]
@@ -10,7 +10,7 @@ pub(super) struct Isa {
     pub(super) arch: Arch,
     /// AVX-512 BF16. Only ever true when it was detected.
     bf16: bool,
-    /// AVX-512 VNNI, or Arm's dot products. Only ever true when it was detected.
+    /// VNNI at the width of `arch`, or Arm's dot products. Only ever true when it was detected.
     dot_products: bool,
     /// AMX, beside both of those. Only ever true when it was detected.
     tiles: bool,
@@ -37,12 +37,14 @@ impl Isa {
         let avx512 = pulp::x86::V4::try_new().map(Arch::V4);
         let vnni = avx512.filter(|_| is_x86_feature_detected!("avx512vnni"));
         let bf16 = vnni.filter(|_| is_x86_feature_detected!("avx512bf16"));
+        let avx2 = pulp::x86::V3::try_new().map(Arch::V3);
         let sets = [
             ("amx", bf16.filter(|_| super::amx::is_available()), true, true),
             ("avx512bf16", bf16, true, true),
             ("avx512vnni", vnni, false, true),
             ("avx512", avx512, false, false),
-            ("avx2", pulp::x86::V3::try_new().map(Arch::V3), false, false),
+            ("avxvnni", avx2.filter(|_| is_x86_feature_detected!("avxvnni")), false, true),
+            ("avx2", avx2, false, false),
             ("scalar", Some(Arch::Scalar), false, false),
         ];
         sets.into_iter()
@@ -62,6 +64,29 @@ impl Isa {
         }
         sets.push(("scalar", Self { arch: Arch::Scalar, ..native }));
         sets
+    }
+
+    /// Runs plain loops, compiled for this set. The closure needs `#[inline(always)]`.
+    #[inline(always)]
+    pub(super) fn vectorise(self, work: impl FnMut()) {
+        /// pulp calls a bare closure as `FnOnce`, through a shim that is not inlined, and so has no vector instructions.
+        struct Inlined<F>(F);
+
+        impl<F: FnMut()> WithSimd for Inlined<F> {
+            type Output = ();
+
+            #[inline(always)]
+            fn with_simd<S: Simd>(mut self, _: S) {
+                (self.0)();
+            }
+        }
+        self.arch.dispatch(Inlined(work));
+    }
+
+    /// AVX-512 includes it.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn has_avx2(self) -> bool {
+        matches!(self.arch, Arch::V3(_) | Arch::V4(_))
     }
 
     pub(super) fn has_dot_products(self) -> bool {

@@ -7,6 +7,8 @@ mod attention;
 mod backprop;
 mod buffer;
 mod convolution;
+#[cfg(target_arch = "x86_64")]
+mod halves;
 mod integer;
 mod isa;
 mod linear;
@@ -49,7 +51,7 @@ const LEAST_CACHED_WEIGHTS: usize = 1 << 16;
 /// [`Kernels`] tuned for the CPU.
 ///
 /// It uses AMX (on Linux), AVX-512, AVX2 or Neon as it finds them.
-/// `ROADVQA_ISA=avx512bf16|avx512vnni|avx512|avx2|scalar` holds an x86 CPU to a lesser set.
+/// `ROADVQA_ISA=avx512bf16|avx512vnni|avx512|avxvnni|avx2|scalar` holds an x86 CPU to a lesser set.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
     isa: Isa,

@@ -77,7 +77,7 @@ impl Quantised {
         panels.zip(weight.as_bytes().par_chunks(PANEL * row_bytes)).for_each(|(panel, rows)| {
             let mut values = vec![0.0; depth.next_multiple_of(GROUP)];
             for (column, bytes) in rows.chunks(row_bytes).enumerate() {
-                isa.arch.dispatch(
+                isa.vectorise(
                     #[inline(always)]
                     || {
                         widen(bytes, weight.dtype, &mut values[..depth]);
@@ -210,7 +210,7 @@ impl Grid {
 }
 
 /// Adding this rounds to a whole number, and leaves that number in the low bits.
-const ROUNDER: f32 = 12_582_912.0;
+pub(super) const ROUNDER: f32 = 12_582_912.0;
 
 #[inline(always)]
 fn low_bytes(values: &[f32; GROUP]) -> [u8; GROUP] {
@@ -269,7 +269,7 @@ pub(super) struct InputGroup {
 /// Overwrites `groups` with those of each row in turn.
 pub(super) fn quantise_inputs(isa: Isa, rows: ArrayView2<f32>, groups: &mut Vec<InputGroup>) {
     groups.clear();
-    isa.arch.dispatch(
+    isa.vectorise(
         #[inline(always)]
         || {
             for index in 0..rows.nrows() {

@@ -121,7 +121,7 @@ pub(super) fn for_each_row(
     let width = matrix.ncols();
     let rows = matrix.into_slice().expect("the matrix is dense").par_chunks_mut(width);
     rows.enumerate().with_min_len(ROWS_A_TASK).for_each(|(index, row)| {
-        isa.arch.dispatch(
+        isa.vectorise(
             #[inline(always)]
             || visit(index, row),
         );

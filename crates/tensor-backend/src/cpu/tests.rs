@@ -281,7 +281,10 @@ proptest! {
         let qkv = random([lengths.iter().sum(), heads.qkv_width()], seed, 2.0);
         let bias = bias_scale.map(|scale| random([heads.query, 80, 80], seed ^ 1, scale));
         let expected = plain().attend(qkv.clone(), heads, &lengths, bias.as_ref());
-        for (cpu, tolerance) in variants() {
+        let rounded = Isa::available().into_iter().map(|(_, isa)| {
+            (Cpu::on(isa, Precision::Int8), if isa.multiplies_bf16() { 2e-2 } else { 2e-3 })
+        });
+        for (cpu, tolerance) in variants().chain(rounded) {
             assert_close(cpu.attend(qkv.clone(), heads, &lengths, bias.as_ref()), &expected, tolerance, cpu);
         }
     }
@@ -435,14 +438,26 @@ fn the_plain_kernels_are_differentiable() {
 }
 
 #[test]
-fn tiles_change_no_bit_of_an_integer_product() {
+fn the_instruction_set_changes_no_bit_of_an_integer_product() {
     let (weight, input) = (random([150, 200], 1, 1.0).into_data(), random([37, 200], 2, 3.0));
     let products: Vec<_> = (Isa::available().into_iter())
-        .filter(|(_, isa)| isa.has_dot_products())
+        .filter(|(_, isa)| isa.multiplies_integers())
         .map(|(_, isa)| {
             let cpu = Cpu::on(isa, Precision::Int8);
             cpu.linear(input.clone(), &cpu.load_linear(weight.clone(), None), None).into_data()
         })
         .collect();
     assert!(products.is_sorted_by(|a, b| a == b));
+}
+
+#[test]
+fn integer_attention_does_not_overflow_where_every_code_is_at_its_greatest() {
+    for (tokens, width) in [(1, 1), (3000, 2), (40, 128)] {
+        let (heads, cpu) = (Heads { query: 1, key_value: 1, width }, Cpu::new(Precision::Int8));
+        // Even weights over equal values give that value, but for the last key, which nothing attends to.
+        let qkv = Tensor::<Flex, 2>::full([tokens + 1, 3 * width], 4.0, &cpu.device());
+        let qkv = qkv.slice_fill([tokens..tokens + 1, width..3 * width], -4.0);
+        let expected = Tensor::full([tokens + 1, width], 4.0, &cpu.device());
+        assert_close(cpu.attend(qkv, heads, &[tokens + 1], None), &expected, 1e-3, cpu);
+    }
 }
