@@ -142,7 +142,9 @@ def inference(runner: Runner, args: argparse.Namespace, model: Path, compiled: b
 def training(runner: Runner, args: argparse.Namespace, model: Path) -> Timing:
     folder, log = Path(tempfile.mkdtemp(dir=model.parent)), f"{model.name}-training"
     flags = [folder, "--model", model, "--text", "--batch", BATCH, "--steps", STEPS, "--device", args.peer_device]
-    (folder / "config.toml").write_text(f"epochs = 1\nbatch_size = {BATCH}\nvalidation = 0\nmicro_batch_tokens = 8192")
+    # The samples are copies of one, which the peer reads each time.
+    settings = f"share_prefixes = false\nepochs = 1\nbatch_size = {BATCH}\nvalidation = 0\nmicro_batch_tokens = 8192"
+    (folder / "config.toml").write_text(settings)
     runner.run(log, sys.executable, "benches/peers/peft_train.py", "prepare", *flags)
     ours: list[Any] = [BUNDLE / "roadvqa", "train", "--dataset", "samples.jsonl", "--config", "config.toml", "--json"]
     ours += ["--model", model, "--device", args.device, "--precision", "bf16"]

@@ -6,6 +6,7 @@ mod draw;
 mod lights;
 mod numbers;
 mod question;
+mod quiz;
 mod scene;
 mod vlm;
 pub mod watch;

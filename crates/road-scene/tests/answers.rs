@@ -312,3 +312,21 @@ fn a_configuration_replaces_words_and_names_its_mistakes() {
     let error = SceneConfig::read(&path).unwrap_err().to_string();
     assert!(error.contains("own.toml") && error.contains("unsen"), "{error}");
 }
+
+#[test]
+fn a_quiz_asks_about_what_is_there_and_what_is_not_and_the_observations_answer_it() {
+    let (objects, prompt) = ([BUS, LIGHT], picture(Some(RED)));
+    let quiz = SceneConfig::default()
+        .quiz(&Given(objects.to_vec()), prompt.images().next().unwrap())
+        .unwrap();
+    let model = seeing(&objects, "No.").0;
+    let answer = |asked: &Prompt| {
+        let options = Vec::from_iter(asked.options.iter().map(String::as_str));
+        choose(&model, Some(RED), &asked.question(), &options).to_owned()
+    };
+    assert_eq!(quiz.len(), 10);
+    assert_eq!(
+        Vec::from_iter(quiz[..7].iter().map(answer)),
+        ["Yes", "Yes", "No", "No", "Left", "At most one", "Red"]
+    );
+}

@@ -32,6 +32,7 @@ pub struct Assistant {
     bare: Arc<dyn Vlm>,
     embedder: Arc<dyn Embedder>,
     follow_ups: Option<FollowUps>,
+    pub(crate) sight: Option<(Arc<dyn Perceiver>, SceneConfig)>,
     warnings: Vec<String>,
 }
 
@@ -175,13 +176,15 @@ impl AssistantBuilder {
                 bare,
                 embedder,
                 follow_ups: None,
+                sight: None,
                 warnings,
             });
         };
         let (config, explain) = (self.options.search.config.clone(), self.options.explain);
         let follow_ups = Some(FollowUps { embedder: embedder.clone(), config, explain });
+        let sight = detector.clone().map(|detector| (detector, self.scene.clone()));
         let model = self.assemble(bare.clone(), embedder.clone(), index, detector)?;
-        Ok(Assistant { model, bare, embedder, follow_ups, warnings })
+        Ok(Assistant { model, bare, embedder, follow_ups, sight, warnings })
     }
 
     /// The detector that it would be built with, to [watch](road_scene::watch) with or to share.

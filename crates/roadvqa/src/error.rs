@@ -16,7 +16,7 @@ pub enum Error {
     /// Nothing under the paths could be indexed.
     #[error(
         "found no readable Markdown, text, HTML, DOCX or PDF document to index in {}",
-        paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+        listed(paths)
     )]
     NoDocuments {
         /// As they were given.
@@ -51,7 +51,23 @@ pub enum Error {
     /// A survey cannot be made, and why.
     #[error("{0}")]
     Survey(String),
+    /// There is no picture to teach on.
+    #[error("found no picture in {}", listed(paths))]
+    NoPictures {
+        /// As they were given.
+        paths: Vec<PathBuf>,
+    },
+    /// Questions about a picture are made from what a detector sees.
+    #[error("teaching on pictures without questions needs a detector")]
+    NoDetector,
+    /// Teaching stopped.
+    #[error(transparent)]
+    Teach(#[from] vlm_train::Error),
     /// A model gave no answer.
     #[error(transparent)]
     Answer(#[from] vlm_api::Error),
+}
+
+fn listed(paths: &[PathBuf]) -> String {
+    Vec::from_iter(paths.iter().map(|path| path.display().to_string())).join(", ")
 }

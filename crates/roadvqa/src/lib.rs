@@ -18,10 +18,12 @@ mod conversation;
 mod documents;
 mod error;
 mod event_log;
+mod files;
 mod lazy_embedder;
 mod report;
 pub mod survey;
 mod table;
+mod teaching;
 
 pub use assistant::{Assistant, AssistantBuilder};
 pub use documents::{Documents, Event, Selection};
@@ -34,7 +36,7 @@ pub use vlm_api::{
     Answer, GenerateOptions, Image, Observation, Passage, Prompt, Status, Value, Video, Vlm,
 };
 pub use vlm_core::LoadOptions;
-pub use {kg_rag, road_scene, vlm_api, vlm_core, vlm_openai, vlm_serve};
+pub use {kg_rag, road_scene, vlm_api, vlm_core, vlm_openai, vlm_serve, vlm_train};
 
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]

@@ -35,6 +35,7 @@ pub use adapter::Adapter;
 pub use device::Device;
 pub use encoders::{LocalDetector, LocalEmbedder, LocalReader, LocalReranker};
 pub use error::LoadError;
+pub use model::{AnchorMap, CustomFusion, FusionDesign};
 pub use options::{Detail, Download, LoadOptions};
 pub use safekeep::cache::folder as cache_folder;
 pub use tensor_backend::Precision;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::pixels::Size;
-use crate::{Adapter, Device, Precision};
+use crate::{Adapter, CustomFusion, Device, Precision};
 
 /// How a model is loaded.
 ///
@@ -27,6 +27,8 @@ pub struct LoadOptions {
     pub device: Device,
     /// Changes to the model's weights. With [`Detail::Auto`], it brings the detail that it was trained at.
     pub adapter: Option<Adapter>,
+    /// A fusion layer of your own: to train with, or for an adapter that was trained with it.
+    pub fusion: Option<CustomFusion>,
     /// A folder that keeps what the vision encoder makes of each picture, for later runs.
     pub feature_cache: Option<PathBuf>,
     pub(crate) on_download: Option<OnDownload>,
@@ -54,6 +56,7 @@ impl fmt::Debug for LoadOptions {
             .field("detail", &self.detail)
             .field("device", &self.device)
             .field("adapter", &self.adapter)
+            .field("fusion", &self.fusion)
             .field("feature_cache", &self.feature_cache)
             .finish_non_exhaustive()
     }

@@ -10,7 +10,7 @@ use vlm_api::{
 
 use crate::device::on_device;
 use crate::engine::{Engine, Goal, Scoring, TextStream, Token};
-use crate::model::{Model, anchors};
+use crate::model::{AnchorMap, Model};
 use crate::{Device, LoadError, LoadOptions, Precision};
 
 /// A vision-language model, or one of text alone, that runs in this process.
@@ -88,16 +88,21 @@ impl LocalVlm {
     }
 
     /// The prompt's first picture, left bright where the question anchors and darkened elsewhere.
-    ///
-    /// It needs an adapter with CAF or softmax fusion. Of a tiled picture, the overview's weights are drawn.
     pub fn anchors(&self, prompt: &Prompt) -> Result<Image, Error> {
+        Ok(self.anchor_map(prompt)?.draw())
+    }
+
+    /// Where in the prompt's first picture the question anchors.
+    ///
+    /// It needs an adapter with CAF or softmax fusion. Of a tiled picture, the map is the overview's.
+    pub fn anchor_map(&self, prompt: &Prompt) -> Result<AnchorMap, Error> {
         let first = self.engine.processor().first_picture(prompt)?;
         let (image, overview) =
             first.ok_or_else(|| Error::invalid("anchors need a picture, ahead of any clip"))?;
         let weights = self
             .engine
             .compute(self.engine.prepare(prompt, 1, &Cancel::default())?, Goal::Anchors)?;
-        Ok(anchors::draw(&image, &overview, &weights))
+        Ok(AnchorMap::new(image, overview, weights))
     }
 
     fn logprob(&self, Token { id, logprobs }: &Token) -> Option<TokenLogprob> {

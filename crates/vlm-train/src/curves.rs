@@ -43,6 +43,9 @@ pub(crate) fn page(model: &str, history: &[Record]) -> String {
             &[("hard", |at| Some(at.sigma[0])), ("soft", |at| Some(at.sigma[1]))],
         ));
     }
+    if history.iter().any(|record| record.gate.is_some()) {
+        charts.push(chart("The fusion layer's gate", history, &[("", |at| at.gate)]));
+    }
     charts.push(chart("Learning rate", history, &[("", |at| Some(at.learning_rate as f32))]));
     charts.push(chart("Gradient norm", history, &[("", |at| Some(at.gradient_norm))]));
     let page = Environment::new().render_named_str(

@@ -56,6 +56,9 @@ pub struct Record {
     pub soft: f32,
     /// The σ of the hard and of the soft loss. Without a teacher, both stay 1.
     pub sigma: [f32; 2],
+    /// The root mean square of a gated fusion layer's gate, which starts at 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<f32>,
     /// The step's learning rate.
     pub learning_rate: f64,
     /// The gradient's length, before clipping.

@@ -6,7 +6,8 @@ use std::collections::HashMap;
 use datasets::{Kind, Picture, Sample};
 use safekeep::Digest;
 use tensor_backend::Kernels;
-use vlm_core::model::{ModelSpec, Pretrained, most_features, replaces_features};
+use vlm_api::{Image, ImageError};
+use vlm_core::model::{FusionSpec, ModelSpec, Pretrained};
 use vlm_core::processor::{ModelInput, Processor};
 
 use crate::align::{Distribution, align};
@@ -82,17 +83,18 @@ pub(crate) fn prepare<K: Kernels>(
     samples: &[Sample],
     Pretrained { processor, tower, spec: model_spec }: &Pretrained<K>,
     config: &Config,
+    fusion: Option<&FusionSpec>,
     on_event: OnEvent,
 ) -> Result<Vec<Example>, Error> {
     // Where two tokens have the same bytes, the first counts.
     let tokens = (0..model_spec.decoder.vocabulary as u32).rev();
     let vocabulary =
         LazyCell::new(|| tokens.map(|token| (processor.token_bytes(token), token)).collect());
-    let mut usable = Vec::new();
+    let (mut usable, mut decoded) = (Vec::new(), Decoded::default());
     for (done, sample) in samples.iter().enumerate() {
         on_event(Event::Progress { step: "Reading samples", done, total: samples.len() });
-        match tokenise(sample, processor, config, &|| &vocabulary)
-            .and_then(|example| check_length(example, model_spec, config))
+        match tokenise(sample, &mut decoded, processor, config, &|| &vocabulary)
+            .and_then(|example| check_length(example, model_spec, fusion, config))
         {
             Ok(example) => usable.push((sample, example)),
             Err(reason) => on_event(Event::Skipped { id: &sample.id, reason: &reason }),
@@ -149,8 +151,25 @@ pub(crate) fn prepare<K: Kernels>(
     Ok(usable.into_iter().map(|(_, example)| example).collect())
 }
 
+/// The latest sample's pictures, which the next often has too.
+#[derive(Default)]
+struct Decoded(Vec<Picture>, Vec<Image>);
+
+impl Decoded {
+    fn of(&mut self, sample: &Sample) -> Result<&[Image], ImageError> {
+        if self.0 != sample.images {
+            *self = Self(
+                sample.images.clone(),
+                sample.images.iter().map(Picture::decode).collect::<Result<_, _>>()?,
+            );
+        }
+        Ok(&self.1)
+    }
+}
+
 fn tokenise<'a>(
     sample: &Sample,
+    decoded: &mut Decoded,
     processor: &Processor,
     config: &Config,
     vocabulary: &dyn Fn() -> &'a HashMap<Vec<u8>, u32>,
@@ -166,8 +185,8 @@ fn tokenise<'a>(
         _ => {}
     }
     let build = || {
-        let images: Vec<_> = sample.images.iter().map(Picture::decode).collect::<Result<_, _>>()?;
-        let transcribe = |sample: &Sample| processor.process(&sample.prompt_with(images.clone())?);
+        let images = decoded.of(sample)?;
+        let transcribe = |sample: &Sample| processor.process(&sample.prompt_with(images.to_vec())?);
         let teacher = lesson.map(|lesson| {
             let replies = by_text.iter().flatten().map(|text| processor.encode_reply(text));
             if let Some(respelled) =
@@ -219,13 +238,13 @@ fn right_reply(sample: &Sample, by_text: Option<&[String]>) -> Option<String> {
 fn check_length(
     example: Example,
     model_spec: &ModelSpec,
+    fusion: Option<&FusionSpec>,
     config: &Config,
 ) -> Result<Example, String> {
-    let fusion = config.fusion.layer(model_spec.decoder.width);
     let lengths = example
         .sequences(true, config)
         .into_iter()
-        .map(|sequence| sequence.input.length(fusion.as_ref().is_some_and(replaces_features)));
+        .map(|sequence| sequence.input.length(fusion.is_some_and(FusionSpec::replaces_features)));
     let (needed, features) = (lengths.max().unwrap_or(0) + 1, example.plain.features());
     match model_spec.decoder.context {
         context if needed > context => {
@@ -234,7 +253,7 @@ fn check_length(
         _ if needed > config.max_tokens => {
             Err(format!("it needs {needed} tokens, and max_tokens is {}", config.max_tokens))
         }
-        _ if fusion.is_some_and(|fusion| features > most_features(&fusion)) => Err(format!(
+        _ if fusion.is_some_and(|fusion| features > fusion.most_features()) => Err(format!(
             "it has {features} features, and fusion.linformer_features is {}",
             config.fusion.linformer_features
         )),

@@ -19,7 +19,8 @@ const CHECKPOINT_FILE: &str = "checkpoint.safetensors";
 const CONFIG_FILE: &str = "config.toml";
 const LOG_FILE: &str = "log.jsonl";
 const CURVES_FILE: &str = "curves.html";
-const VERSION: u64 = 1;
+/// A run that began in version 1 stays in it: see [`Config::in_version_1`].
+const VERSION: u64 = 2;
 const STATE_NOTE: &str = "roadvqa";
 /// What follows a parameter's name in those of AdamW's two moments.
 const MOMENTS: [&str; 2] = ["exp_avg", "exp_avg_sq"];
@@ -106,6 +107,14 @@ impl Folder {
         Ok(Self { path: path.to_owned(), saved, _lock: lock })
     }
 
+    /// The settings by which the run goes on.
+    pub(crate) fn recipe(&self, config: &Config) -> Config {
+        match &self.saved {
+            Some((_, State { version: 1, .. })) => config.in_version_1(),
+            _ => config.clone(),
+        }
+    }
+
     /// Takes the workers and the history to where the checkpoint is, if there is one.
     pub(crate) fn resume<K: Trainable>(
         &mut self,
@@ -135,7 +144,7 @@ impl Folder {
             }
             model.refresh();
         }
-        state.history = saved.history;
+        (state.version, state.history) = (saved.version, saved.history);
         Ok(())
     }
 
@@ -165,8 +174,7 @@ impl Folder {
         stage(CHECKPOINT_FILE, &serialize_tensors(&tensors, &[(STATE_NOTE, &note)]))?;
         drop(tensors);
 
-        let (weights, fusion) =
-            (parameters.save(Home::Weights), config.fusion.layer(model_spec.decoder.width));
+        let (weights, fusion) = (parameters.save(Home::Weights), model.fusion);
         if fusion.is_some() {
             stage(FUSION_FILE, &serialize_tensors(&parameters.save(Home::Fusion), &[]))?;
         }

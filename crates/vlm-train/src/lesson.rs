@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use vlm_api::TokenLogprob;
 
 /// The value of a sample's key `teacher`. Only `answer` is needed, so people can write one.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Lesson {
     #[serde(default)]
     pub(crate) model: String,
@@ -42,6 +42,14 @@ impl Lesson {
             .map(Self::deserialize)
             .transpose()
             .map_err(|error| format!("its key `teacher` is not as `teach` writes it: {error}"))
+    }
+
+    pub(crate) fn added_to(&self, sample: &Sample) -> Sample {
+        let mut taught = sample.clone();
+        // Through text, which keeps an f32's few digits.
+        let json = serde_json::to_string(self).and_then(|json| serde_json::from_str(&json));
+        taught.extra.insert(Sample::TEACHER.into(), json.expect("a lesson is JSON"));
+        taught
     }
 }
 

@@ -26,6 +26,7 @@ mod error;
 mod event;
 mod examples;
 mod folder;
+mod fusion;
 mod lesson;
 mod model;
 mod optimiser;
@@ -39,5 +40,5 @@ pub use config::{AdCot, Alignment, Choices, Config, Fusion, FusionMethod, Lora, 
 pub use error::Error;
 pub use event::{Event, OnEvent, Record};
 pub use folder::outputs;
-pub use teach::{Taught, TeachOptions, teach};
+pub use teach::{Quiz, Taught, TeachOptions, teach, teach_pictures};
 pub use train::{TrainOptions, Trained, train};

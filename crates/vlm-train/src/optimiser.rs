@@ -6,9 +6,11 @@ use rayon::prelude::*;
 use tensor_backend::{AdamStep, Backprop};
 
 use crate::Config;
-use crate::parameters::Parameters;
+use crate::parameters::{Home, Parameters};
 
 const BETAS: [f64; 2] = [0.9, 0.999];
+/// The first steps' gradients of σ are many times the later ones. With a long memory, it could not follow a falling loss.
+const SIGMA_BETAS: [f64; 2] = [0.0, 0.9];
 const EPSILON: f64 = 1e-8;
 
 pub(crate) struct AdamW<B: Backend> {
@@ -27,14 +29,14 @@ impl<B: Backend> AdamW<B> {
         }
     }
 
-    /// The step's `number` is counted from 1, and `norm` is that of the gradients.
+    /// The step's `number` is counted from 1, `norm` is that of the gradients, and `share` that of each peak rate.
     pub(crate) fn update(
         &mut self,
         kernels: &impl Backprop<Backend = B>,
         parameters: &mut Parameters<B>,
         (gradients, norm): (Vec<Tensor<B, 2>>, f32),
         number: usize,
-        rate: f64,
+        share: f64,
         config: &Config,
     ) {
         let limit = config.max_gradient_norm;
@@ -43,8 +45,14 @@ impl<B: Backend> AdamW<B> {
             .into_par_iter();
         each.for_each(|(value, entry, moments, gradient)| {
             let weight_decay = if entry.decays() { config.weight_decay } else { 0.0 };
-            let step =
-                AdamStep { number, rate, weight_decay, clip, betas: BETAS, epsilon: EPSILON };
+            let (peak, clip, betas) = match entry.home {
+                Home::Weights => (config.learning_rate, clip, BETAS),
+                Home::Fusion => (config.fusion.learning_rate, clip, BETAS),
+                // Clipping would make the steps with a high loss count for less, and σ² settle too low.
+                Home::Loss => (config.adcot.sigma_learning_rate, 1.0, SIGMA_BETAS),
+            };
+            let rate = peak * share;
+            let step = AdamStep { number, rate, weight_decay, clip, betas, epsilon: EPSILON };
             kernels.adamw(value, moments, gradient, step);
         });
     }

@@ -1,6 +1,6 @@
 //! What each step does. It follows from the seed and the step's number alone, so a resumed run needs no random state.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::f64::consts::PI;
 
 use rand::rngs::Xoshiro256PlusPlus;
@@ -57,30 +57,41 @@ impl<'a> Schedule<'a> {
         (step + 1).is_multiple_of(self.steps_an_epoch())
     }
 
-    /// As transformers' cosine schedule with warm-up.
-    pub(crate) fn learning_rate(&self, step: usize) -> f64 {
+    /// The share of each peak rate, as in transformers' cosine schedule with warm-up.
+    pub(crate) fn share_of_rate(&self, step: usize) -> f64 {
         let (step, steps) = (step as f64, self.steps() as f64);
         let warm = (steps * self.config.warmup).ceil();
-        let share = if step < warm {
+        if step < warm {
             step / warm
         } else {
             0.5 * (1.0 + (PI * (step - warm) / (steps - warm)).cos())
-        };
-        self.config.learning_rate * share
+        }
+    }
+
+    fn order_of(&self, epoch: usize) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..self.training.len());
+        let mut random = random(self.config.seed, format_args!("order {epoch}"));
+        if self.config.shuffle {
+            // The samples of one picture go where the first of them does.
+            let mut places = HashMap::new();
+            order.sort_by_cached_key(|&index| {
+                let own = random.random::<u64>();
+                let picture = self.training[index]
+                    .plain
+                    .pieces
+                    .first()
+                    .filter(|_| self.config.share_prefixes);
+                (picture.map_or(own, |picture| *places.entry(picture.digest()).or_insert(own)), own)
+            });
+        }
+        order
     }
 
     /// The step's samples by their ids, each with its sequences.
     pub(crate) fn batch(&mut self, step: usize) -> Vec<(&'a str, Vec<Sequence<'a>>)> {
         let (config, epoch) = (self.config, step / self.steps_an_epoch());
         if self.order.0 != Some(epoch) {
-            let (mut order, mut random) = (
-                Vec::from_iter(0..self.training.len()),
-                random(config.seed, format_args!("order {epoch}")),
-            );
-            if config.shuffle {
-                order.sort_by_cached_key(|_| random.random::<u64>());
-            }
-            self.order = (Some(epoch), order);
+            self.order = (Some(epoch), self.order_of(epoch));
         }
         let mut random = random(config.seed, format_args!("reasoning {step}"));
         let chosen = self

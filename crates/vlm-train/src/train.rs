@@ -9,11 +9,12 @@ use tensor_backend::Cpu;
 use tensor_backend::gpu;
 use vlm_core::adapter::{FUSION_FILE, WEIGHTS_FILE};
 use vlm_core::checkpoint::TensorFile;
-use vlm_core::model::Pretrained;
-use vlm_core::{Device, LoadOptions};
+use vlm_core::model::{FusionSpec, Pretrained};
+use vlm_core::{Device, LoadOptions, Precision};
 
 use crate::examples::{self, Example};
 use crate::folder::{Folder, State, outputs};
+use crate::fusion::FusionPlan;
 use crate::model::{Model, Trainable};
 use crate::parameters::Home;
 use crate::schedule::Schedule;
@@ -28,8 +29,9 @@ pub struct TrainOptions {
     pub model: String,
     /// The device, the detail and the folder for features, which is otherwise in [`vlm_core::cache_folder`].
     ///
-    /// An integer precision applies to the frozen vision encoder alone. An adapter gives the first weights, and must
-    /// have the layers and the rank that the config asks for.
+    /// On the CPU, an integer precision keeps the frozen weights in 8 bits; what is trained is always in f32. An adapter
+    /// gives the first weights, and must have the layers and the rank that the config asks for. A
+    /// [custom fusion layer](vlm_core::FusionDesign) is trained in place of the config's.
     pub load: LoadOptions,
     /// The recipe.
     pub config: Config,
@@ -101,11 +103,14 @@ fn train_into(
         Device::Cuda => run.on_gpus(workers.map(|index| gpu::on_cuda(index, precision)), on_event),
         #[cfg(feature = "wgpu")]
         Device::Wgpu => run.on_gpus(workers.map(|index| gpu::on_wgpu(index, precision)), on_event),
-        Device::Cpu => run.on(
-            Cpu::new(precision),
-            workers.map(|_| Cpu::with_floats(precision)).collect(),
-            on_event,
-        ),
+        Device::Cpu => {
+            let kernels = match (options.config.tuning, precision) {
+                (Tuning::Full, _) => Cpu::with_floats(precision),
+                (_, Precision::Int4) => Cpu::new(Precision::Int8),
+                _ => Cpu::new(precision),
+            };
+            run.on(Cpu::new(precision), workers.map(|_| kernels).collect(), on_event)
+        }
         other => Err(other.not_built().into()),
     }
 }
@@ -133,7 +138,15 @@ impl Run<'_> {
         devices: Vec<K>,
         on_event: OnEvent,
     ) -> Result<Trained, Error> {
-        let TrainOptions { model: name, load, config, stop_after } = self.options;
+        let TrainOptions { model: name, load, config: given, stop_after } = self.options;
+        let mut config = self.folder.recipe(given);
+        // The norm has no parameters, so an adapter's tensors would fit without it and yet mean something else.
+        if let Some(adapter) = &load.adapter
+            && let Some(FusionSpec::BuiltIn(layer)) = adapter.fusion(load.fusion.as_ref())?
+        {
+            config.fusion.norm = layer.norm_epsilon.is_some();
+        }
+        let config = &config;
         let cache = load.feature_cache.clone().or_else(|| safekeep::cache::section("features"));
         let cache = cache
             .ok_or_else(|| Error::setting("there is no cache folder for features: name one"))?;
@@ -143,24 +156,31 @@ impl Run<'_> {
                 "{name} has an adapter of its own, and so can be tuned only with LoRA"
             )));
         }
-        let examples = examples::prepare(self.samples, &pretrained, config, on_event)?;
+        let fusion = FusionPlan::new(config, load.fusion.as_ref(), pretrained.spec.decoder.width)?;
+        let fusion_spec = fusion.as_ref().map(|plan| &plan.spec);
+        let examples = examples::prepare(self.samples, &pretrained, config, fusion_spec, on_event)?;
         let Pretrained { spec: model_spec, processor, tower } = pretrained;
         drop((processor, tower));
 
         let has_teacher = examples.iter().any(|example| example.teacher.is_some());
         let models = devices.into_iter().map(|kernels| {
-            let mut model = Model::load(kernels, &model_spec, config, has_teacher)?;
+            let mut model =
+                Model::load(kernels, &model_spec, config, fusion.as_ref(), has_teacher)?;
             if let Some(adapter) = &load.adapter {
                 start_from(&mut model, adapter.folder())?;
             }
             Ok(model)
         });
         let mut workers = Workers::new(models.collect::<Result<_, Error>>()?, config);
+        let identity =
+            model_spec.identity.clone().with("teacher", examples::teacher_digest(&examples));
         let mut state = State::new(
-            config,
+            given,
             model_spec.manifest(None)?.base_fingerprint,
             examples::digest(&examples),
-            model_spec.identity.clone().with("teacher", examples::teacher_digest(&examples)),
+            load.fusion
+                .iter()
+                .fold(identity, |identity, custom| identity.with("fusion", custom.name())),
         );
         self.folder.resume(&mut state, &mut workers.all)?;
         if !state.history.is_empty() {
@@ -171,7 +191,7 @@ impl Run<'_> {
         let end = schedule.steps().min(stop_after.unwrap_or(usize::MAX));
         for step in state.history.len()..end {
             let started = Instant::now();
-            let mut record = take_step(&mut workers, &mut schedule, step)?;
+            let mut record = take_step(&mut workers, &mut schedule, step, config)?;
             seconds += started.elapsed().as_secs_f64();
             if schedule.ends_epoch(step) {
                 let held: Vec<_> = schedule
@@ -230,6 +250,7 @@ fn take_step<K: Trainable>(
     workers: &mut Workers<K>,
     schedule: &mut Schedule,
     step: usize,
+    config: &Config,
 ) -> Result<Record, Error> {
     let batch = schedule.batch(step);
     let measured = workers
@@ -238,16 +259,16 @@ fn take_step<K: Trainable>(
     if !(loss + gradient_norm).is_finite() {
         return Err(not_finite(schedule, step));
     }
-    let learning_rate = schedule.learning_rate(step);
-    workers.update(measured, step + 1, learning_rate);
-    let sigma = workers.all[0].model.sigma();
+    let share_of_rate = schedule.share_of_rate(step);
+    workers.update(measured, step + 1, share_of_rate);
     Ok(Record {
         step: step + 1,
         loss,
         hard,
         soft,
-        sigma,
-        learning_rate,
+        sigma: workers.all[0].model.sigma(),
+        gate: workers.all[0].model.gate(),
+        learning_rate: config.learning_rate * share_of_rate,
         gradient_norm,
         validation: None,
     })

@@ -49,7 +49,7 @@ impl<'a, K: Trainable> Workers<'a, K> {
         let shares = on_threads(self.all.iter().enumerate(), |(rank, Worker { model, .. })| {
             let (mut gradients, mut losses) = (Gradients::new(&model.parameters), Vec::new());
             let mut seeds = random(self.config.seed, format_args!("dropout {step} {rank}"));
-            for batch in model.micro_batches(&self.share(rank, sequences)) {
+            for batch in &model.micro_batches(self.share(rank, sequences)) {
                 losses.push(model.learn(batch, counts, seeds.random(), &mut gradients)?);
             }
             Ok::<_, Error>((gradients.complete(&model.parameters), losses))
@@ -65,7 +65,7 @@ impl<'a, K: Trainable> Workers<'a, K> {
     }
 
     /// Every worker makes the same update, so their weights stay equal. `step` is counted from 1.
-    pub(crate) fn update(&mut self, measured: Measured<K>, step: usize, rate: f64) {
+    pub(crate) fn update(&mut self, measured: Measured<K>, step: usize, share_of_rate: f64) {
         let (norm, config) = (measured.norm, self.config);
         on_threads(
             self.all.iter_mut().zip(measured.gradients),
@@ -75,7 +75,7 @@ impl<'a, K: Trainable> Workers<'a, K> {
                     &mut model.parameters,
                     (gradients, norm),
                     step,
-                    rate,
+                    share_of_rate,
                     config,
                 );
                 model.refresh();
@@ -86,12 +86,8 @@ impl<'a, K: Trainable> Workers<'a, K> {
     /// The mean cross-entropy of the right tokens.
     pub(crate) fn validate(&self, sequences: &[&Sequence]) -> Result<f32, Error> {
         let sums = on_threads(self.all.iter().enumerate(), |(rank, Worker { model, .. })| {
-            let share = self.share(rank, sequences);
-            model
-                .micro_batches(&share)
-                .into_iter()
-                .map(|batch| model.cross_entropy(batch))
-                .sum::<Result<f32, _>>()
+            let batches = model.micro_batches(self.share(rank, sequences));
+            batches.iter().map(|batch| model.cross_entropy(batch)).sum::<Result<f32, _>>()
         });
         Ok(sums.into_iter().sum::<Result<f32, _>>()?
             / targets::<K::Backend>(sequences).counts().hard as f32)
@@ -118,8 +114,10 @@ impl<'a, K: Trainable> Workers<'a, K> {
         })
     }
 
-    fn share<T: Copy>(&self, rank: usize, all: &[T]) -> Vec<T> {
-        all.iter().copied().skip(rank).step_by(self.all.len()).collect()
+    /// Neighbours stay together, since they may start alike.
+    fn share<'s, T>(&self, rank: usize, all: &'s [T]) -> &'s [T] {
+        let start = |rank: usize| (rank * all.len()).div_ceil(self.all.len());
+        &all[start(rank)..start(rank + 1)]
     }
 }
 

@@ -82,6 +82,11 @@ impl Dataset {
         dataset
     }
 
+    /// Whether any sample is an open question with references, which text metrics score.
+    pub fn has_open_questions(&self) -> bool {
+        self.samples.iter().any(is_scored_open)
+    }
+
     /// What the user should know: records that were left out, and ids that were made unique.
     pub fn warnings(&self) -> &[String] {
         &self.warnings

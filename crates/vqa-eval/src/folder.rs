@@ -23,6 +23,10 @@ pub(crate) struct Folder {
     _lock: Lock,
 }
 
+pub(crate) fn judge_log(run: &Path) -> PathBuf {
+    run.join(JUDGE_FILE)
+}
+
 impl Folder {
     /// Refuses a folder in which the run's files would replace the dataset, or files that no run wrote.
     pub(crate) fn lock(path: &Path, dataset: &Dataset) -> Result<Self, Error> {
@@ -38,10 +42,6 @@ impl Folder {
             return Err(Error::unusable(path, reason));
         }
         Ok(Self { path: path.to_owned(), _lock: lock })
-    }
-
-    pub(crate) fn judge_log(&self) -> PathBuf {
-        self.path.join(JUDGE_FILE)
     }
 
     /// Leaves the setup, and one line for each prediction in the dataset's order.

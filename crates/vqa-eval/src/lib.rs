@@ -29,6 +29,7 @@
 //! ```
 
 mod ask;
+mod comparison;
 mod dataset;
 mod error;
 mod event;
@@ -42,6 +43,7 @@ mod scores;
 mod setup;
 mod visit;
 
+pub use comparison::{ComparedRun, Comparison, TableFormat};
 pub use dataset::Dataset;
 pub use error::Error;
 pub use event::{Event, OnEvent};

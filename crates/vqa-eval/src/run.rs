@@ -4,7 +4,7 @@ use safekeep::{Log, RELEASE};
 use vlm_api::Vlm;
 
 use crate::dataset::is_scored_open;
-use crate::folder::{Folder, PREDICTIONS_FILE, Predictions, place, read_predictions};
+use crate::folder::{Folder, PREDICTIONS_FILE, Predictions, judge_log, place, read_predictions};
 use crate::scores::Sheet;
 use crate::setup::SETUP_FILE;
 use crate::visit::visit;
@@ -125,9 +125,9 @@ impl<'a> Run<'a> {
     pub fn report(&self, options: &ReportOptions, on_event: OnEvent) -> Result<Scores, Error> {
         let Self { folder, record } = self;
         let mut open = options.open.clone();
-        open.judge_log.get_or_insert_with(|| folder.judge_log());
+        open.judge_log.get_or_insert_with(|| judge_log(&folder.path));
 
-        let baseline = options.baseline.as_deref().map(|path| record.read_baseline(path));
+        let baseline = options.baseline.as_deref().map(|path| record.read_paired(path));
         let baseline = baseline.transpose()?;
         let sheet = Sheet::new(record, &open, on_event)?;
         let baseline = baseline.as_ref().map(|other| Sheet::new(other, &open, on_event));
@@ -166,7 +166,7 @@ impl<'a> Run<'a> {
 }
 
 impl<'a> Record<'a> {
-    fn read(folder: &Path, dataset: &'a Dataset) -> Result<Self, Error> {
+    pub(crate) fn read(folder: &Path, dataset: &'a Dataset) -> Result<Self, Error> {
         let setup = Setup::read(folder)?;
         if let Some(difference) = setup.data.difference(&dataset.record()) {
             let (folder, differences) = (folder.to_owned(), vec![difference]);
@@ -177,7 +177,8 @@ impl<'a> Record<'a> {
         Ok(Self { dataset, setup, predictions })
     }
 
-    fn read_baseline(&self, folder: &Path) -> Result<Self, Error> {
+    /// Another run that can be compared with this one.
+    pub(crate) fn read_paired(&self, folder: &Path) -> Result<Self, Error> {
         let baseline = Self::read(folder, self.dataset)?;
         if !self.rows().any(|row| baseline.predictions[row].is_some()) {
             return Err(Error::unusable(folder, "it has no sample in common with this run"));

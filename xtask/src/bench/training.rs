@@ -61,7 +61,8 @@ impl Args {
         peer("prepare").ignore_stdout().run()?;
         shell.write_file(
             folder.join("config.toml"),
-            format!("choices = 'letter'\nepochs = 1\nbatch_size = {batch}\nvalidation = 0"),
+            // The samples are copies of one, which the peer reads each time.
+            format!("share_prefixes = false\nchoices = 'letter'\nepochs = 1\nbatch_size = {batch}\nvalidation = 0"),
         )?;
 
         let (mut seconds, mut megabytes) = (Samples::default(), Samples::default());

@@ -20,6 +20,8 @@ pub struct Attention<B: Backend> {
     pub(super) heads: usize,
     #[module(skip)]
     pub(super) options: CafOptions,
+    #[module(skip)]
+    pub(super) norm_epsilon: Option<f32>,
 }
 
 /// Projected keys and values: `[batch, heads, keys, head_width]`.
@@ -32,12 +34,12 @@ pub(super) struct KeyValues<B: Backend> {
 
 impl<B: Backend> Attention<B> {
     pub(super) fn queries(&self, tokens: &Tokens<B>) -> Tensor<B, 4> {
-        self.split_heads(self.query.forward(tokens.embeddings.clone()))
+        self.split_heads(self.query.forward(self.normalised(tokens)))
     }
 
     pub(super) fn key_values(&self, tokens: &Tokens<B>) -> Result<KeyValues<B>, Error> {
-        let mut key = self.key.forward(tokens.embeddings.clone());
-        let mut value = self.value.forward(tokens.embeddings.clone());
+        let input = self.normalised(tokens);
+        let (mut key, mut value) = (self.key.forward(input.clone()), self.value.forward(input));
         let mut padding = tokens.padding.clone();
         if let Some(compression) = &self.compression {
             key = compress(compression.key.val(), key, tokens.padding_mask())?;
@@ -49,6 +51,13 @@ impl<B: Backend> Attention<B> {
 
     pub(super) fn merge_heads(&self, heads: Tensor<B, 4>) -> Tensor<B, 3> {
         self.output.forward(heads.swap_dims(1, 2).flatten(2, 3))
+    }
+
+    fn normalised(&self, tokens: &Tokens<B>) -> Tensor<B, 3> {
+        let Some(epsilon) = self.norm_epsilon else { return tokens.embeddings.clone() };
+        let wide = tokens.embeddings.clone().cast(DType::F32);
+        (wide.clone() / (wide.square().mean_dim(2) + epsilon).sqrt())
+            .cast(tokens.embeddings.dtype())
     }
 
     fn split_heads(&self, tokens: Tensor<B, 3>) -> Tensor<B, 4> {

@@ -60,12 +60,15 @@ pub struct FusionLayerConfig {
     /// φ and s, for the methods that use CAF.
     #[config(default = "CafOptions::default()")]
     pub caf: CafOptions,
+    /// With a value, each token is scaled to a root mean square of 1 before it is projected. A model's visual tokens
+    /// are often tens of times as long as its words, and no one learning rate suits both.
+    pub norm_epsilon: Option<f32>,
 }
 
 impl FusionLayerConfig {
     /// Builds a layer with random projections.
     pub fn init<B: Backend>(&self, device: &B::Device) -> Result<FusionLayer<B>, Error> {
-        let Self { width, heads, method, wiring, caf } = *self;
+        let Self { width, heads, method, wiring, caf, norm_epsilon } = *self;
         if method == Method::Concat {
             return Ok(FusionLayer { attention: None, gate: None, method, width });
         }
@@ -88,6 +91,7 @@ impl FusionLayerConfig {
             compression,
             heads,
             options: caf,
+            norm_epsilon,
         };
         let gate = (wiring == Wiring::Gated).then(|| Initializer::Zeros.init([width], device));
         Ok(FusionLayer { attention: Some(attention), gate, method, width })

@@ -200,3 +200,27 @@ fn the_anchor_map_peaks_at_the_token_that_the_question_resembles() {
         assert_eq!(values(map.narrow(1, 9, 2)), [0.0; 4]);
     }
 }
+
+#[test]
+fn the_norm_is_that_of_inputs_with_a_root_mean_square_of_one() {
+    let unit =
+        |tokens: &Tensor<Cpu, 3>| tokens.clone() / tokens.clone().square().mean_dim(2).sqrt();
+    let (words, features) = (uniform([2, 3, WIDTH], 1) * 0.1, uniform([2, 5, WIDTH], 2) * 30.0);
+    for method in LEARNED {
+        let fused = |epsilon, words, features| {
+            let config =
+                FusionLayerConfig::new(WIDTH).with_method(method).with_wiring(Wiring::Replace);
+            let layer =
+                seeded(config.with_norm_epsilon(epsilon).init::<Cpu>(&Default::default()).unwrap());
+            values(
+                layer.forward(Tokens::new(words), Tokens::new(features)).unwrap().image.embeddings,
+            )
+        };
+        assert_close(
+            "fused",
+            &fused(Some(1e-12), words.clone(), features.clone()),
+            &fused(None, unit(&words), unit(&features)),
+            1e-4,
+        );
+    }
+}

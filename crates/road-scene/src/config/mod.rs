@@ -9,6 +9,7 @@ use vlm_api::Value;
 
 use crate::lights::Lamp;
 use crate::question::Intent;
+use crate::quiz::Quiz;
 use crate::scene::{self, Side};
 use crate::watch::EventKind;
 
@@ -35,6 +36,7 @@ pub struct SceneConfig {
     pub(crate) conditions: BTreeMap<String, Condition>,
     pub(crate) words: Words,
     pub(crate) watching: Watching,
+    pub(crate) quiz: Quiz,
     intents: BTreeMap<Intent, Vec<String>>,
     clip_intents: BTreeMap<Intent, Vec<String>>,
     /// A hash of all the values.
@@ -229,6 +231,7 @@ impl SceneConfig {
     pub const BUILT_IN: &str = concat!(
         include_str!("scene.toml"),
         include_str!("watching.toml"),
+        include_str!("quiz.toml"),
         include_str!("intents.toml")
     );
 
@@ -253,6 +256,13 @@ impl SceneConfig {
         }
         for (name, thing) in &mut config.things {
             thing.complete(name);
+        }
+        if let Some(name) =
+            config.quiz.things.iter().find(|name| !config.things.contains_key(*name))
+        {
+            return Err(format!(
+                "`scene.quiz.things` has `{name}`, which is not among `scene.things`"
+            ));
         }
         Ok(Self { digest, ..config })
     }

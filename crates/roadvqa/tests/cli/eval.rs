@@ -194,3 +194,25 @@ fn published_smolvlm_predicts_as_a_plain_transformers_loop_does() {
         assert_eq!(replies(&json_lines(folder.path().join("predictions.jsonl"))), replies(lines));
     }
 }
+
+#[test]
+fn runs_are_compared_in_one_table() {
+    let folder = quiz(10);
+    let (right, stubborn) = (Mock::new(right_answer), Mock::new(|_| completion("A")));
+    stdout(&mut eval(&folder, &stubborn, "runs/a"));
+    stdout(&mut eval(&folder, &right, "runs/b"));
+    let compare = |more: &[&str]| {
+        stdout(roadvqa(folder.path(), &["eval", "compare", "runs/a", "runs/b/"]).args(more))
+    };
+    let last =
+        compare(&[]).lines().last().unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(last.starts_with("accuracy All b 10 100.0 ") && last.contains(" +50.0 "), "{last}");
+    assert!(
+        compare(&["--format=csv", "--dataset-format=jsonl"]).contains("\naccuracy,All,a,10,0.5,")
+    );
+    assert_eq!(compare(&["--format=LaTeX", "--by-category"]).matches("accuracy &").count(), 6);
+    assert_fails(
+        &mut roadvqa(folder.path(), &["eval", "compare", "runs/a", "runs/c"]),
+        &["runs/c"],
+    );
+}

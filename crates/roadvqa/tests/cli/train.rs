@@ -151,3 +151,61 @@ fn a_device_that_the_build_lacks_is_explained() {
         &["only on the CPU"],
     );
 }
+
+#[test]
+fn flags_change_the_settings_of_a_preset() {
+    let print = |more: &[&str]| {
+        let mut command =
+            roadvqa(Path::new("."), &["train", "--print-config", "--preset=roadmind"]);
+        command.args(more);
+        command
+    };
+    let printed = stdout(&mut print(&[
+        "--epochs=7",
+        "--learning-rate=2e-5",
+        "--set",
+        "fusion.wiring=replace",
+        "--set=lora.rank=3",
+    ]));
+    for line in [
+        "epochs = 7",
+        "learning_rate = 0.00002",
+        "wiring = \"replace\"",
+        "rank = 3",
+        "method = \"caf\"",
+    ] {
+        assert!(printed.lines().any(|printed| printed == line), "{line} not in {printed}");
+    }
+    assert_fails(&mut print(&["--set=fusion.wirring=replace"]), &["`wirring`", "`wiring`"]);
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads models"]
+fn a_folder_of_pictures_is_taught_with_the_detector_and_trained_on() {
+    let folder = tempfile::tempdir().unwrap();
+    let camera = folder.path().join("camera");
+    fs::create_dir(&camera).unwrap();
+    fs::copy(test_data("road-photos/ego/highway-black-car-white-car.jpg"), camera.join("a.jpg"))
+        .unwrap();
+    fs::write(camera.join("b.jpg"), "no picture").unwrap();
+    let run = |arguments: &[&str]| {
+        json(roadvqa(folder.path(), arguments).args(["--model", TINY_VLM, "--json"]))
+    };
+
+    let taught = run(&["teach", "--each=camera", "--out=taught.jsonl"]);
+    assert_eq!(taught["failed"], 1);
+    assert!(fs::read_to_string(folder.path().join("taught.jsonl")).unwrap().contains(" × car ("));
+    let trained = run(&[
+        "train",
+        "--dataset=taught.jsonl",
+        "--out=tuned",
+        "--epochs=1",
+        "--feature-cache=features",
+    ]);
+    assert_eq!(trained["samples"], taught["taught"]);
+    assert_fails(
+        roadvqa(folder.path(), &["teach", "--each=camera", "--out=other.jsonl", "--detector=none"])
+            .args(["--model", TINY_VLM]),
+        &["needs a detector"],
+    );
+}

@@ -28,6 +28,14 @@ fn configure(cache: Option<PathBuf>) {
     });
 }
 
+/// The backend of [`on_cuda`].
+#[cfg(feature = "cuda")]
+pub type OnCuda = <Gpu<cubecl::cuda::CudaRuntime> as crate::Kernels>::Backend;
+
+/// The backend of [`on_wgpu`].
+#[cfg(feature = "wgpu")]
+pub type OnWgpu = <Gpu<burn::backend::wgpu::WgpuRuntime> as crate::Kernels>::Backend;
+
 /// Kernels on the CUDA card with this index, counted from 0.
 #[cfg(feature = "cuda")]
 pub fn on_cuda(

@@ -42,7 +42,7 @@ impl Adapter {
     ) -> Result<(), LoadError> {
         let out = out.as_ref();
         let unwritable = |cause| LoadError::Unwritable { path: out.to_owned(), cause };
-        if self.fusion().is_some() {
+        if self.has_fusion() {
             let reason = "it has a fusion layer, for which a plain checkpoint has no place; use it as an adapter";
             return Err(LoadError::bad_file(&self.folder, reason));
         }

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use self::peft::PeftConfig;
 use crate::checkpoint::{Patch, Weights, float_type, plain_name, read_json};
-use crate::{Detail, LoadError};
+use crate::model::FusionSpec;
+use crate::{CustomFusion, Detail, LoadError};
 
 /// The adapter's tensors.
 pub const WEIGHTS_FILE: &str = "adapter_model.safetensors";
@@ -23,7 +24,8 @@ pub const PEFT_FILE: &str = "adapter_config.json";
 pub const MANIFEST_FILE: &str = "roadvqa.json";
 /// The fusion layer's tensors.
 pub const FUSION_FILE: &str = "fusion.safetensors";
-const VERSION: u64 = 1;
+/// Version 2 added custom fusion layers, and the norm in the others.
+const VERSION: u64 = 2;
 
 /// What PEFT's files have no place for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,6 +36,9 @@ pub struct Manifest {
     pub base_fingerprint: String,
     detail: Detail,
     fusion: Option<FusionLayerConfig>,
+    /// The name of a [`CustomFusion`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    custom_fusion: Option<String>,
 }
 
 impl Manifest {
@@ -41,14 +46,20 @@ impl Manifest {
         base_model: &str,
         base: &Weights,
         detail: Detail,
-        fusion: Option<FusionLayerConfig>,
+        fusion: Option<&FusionSpec>,
     ) -> Result<Self, LoadError> {
+        let (fusion, custom_fusion) = match fusion {
+            Some(FusionSpec::BuiltIn(config)) => (Some(config.clone()), None),
+            Some(FusionSpec::Custom(custom)) => (None, Some(custom.name().to_owned())),
+            None => (None, None),
+        };
         Ok(Self {
             version: VERSION,
             base_model: base_model.to_owned(),
             base_fingerprint: fingerprint(base)?,
             detail,
             fusion,
+            custom_fusion,
         })
     }
 
@@ -117,7 +128,7 @@ impl Adapter {
         let mut hasher = blake3::Hasher::new();
         for path in [WEIGHTS_FILE]
             .into_iter()
-            .chain(self.fusion().map(|_| FUSION_FILE))
+            .chain(self.has_fusion().then_some(FUSION_FILE))
             .map(|file| self.folder.join(file))
         {
             let hashed =
@@ -139,8 +150,25 @@ impl Adapter {
         Some(self.manifest.as_ref()?.detail)
     }
 
-    pub(crate) fn fusion(&self) -> Option<&FusionLayerConfig> {
-        self.manifest.as_ref()?.fusion.as_ref()
+    pub(crate) fn has_fusion(&self) -> bool {
+        self.manifest
+            .iter()
+            .any(|manifest| manifest.fusion.is_some() || manifest.custom_fusion.is_some())
+    }
+
+    /// Its fusion layer. If that is a program's own, it must be `custom`.
+    pub fn fusion(&self, custom: Option<&CustomFusion>) -> Result<Option<FusionSpec>, LoadError> {
+        let Some(manifest) = &self.manifest else { return Ok(None) };
+        let Some(name) = &manifest.custom_fusion else {
+            return Ok(manifest.fusion.clone().map(FusionSpec::BuiltIn));
+        };
+        let custom = custom.filter(|custom| custom.name() == name).ok_or_else(|| {
+            let reason = format!(
+                "it was trained with the custom fusion layer `{name}`, which a Rust program must give in LoadOptions::fusion"
+            );
+            LoadError::bad_file(&self.folder, reason)
+        })?;
+        Ok(Some(FusionSpec::Custom(custom.clone())))
     }
 
     /// The weights of the model of this name with the adapter's changes, unless it was made for another.

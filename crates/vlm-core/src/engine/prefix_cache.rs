@@ -12,7 +12,7 @@ pub(super) const LEAST_SHARED: usize = 16;
 
 /// What tells whether two sequences start alike.
 pub(super) struct Content {
-    /// A number for each token, which stands for its embedding. Empty if nothing can be shared.
+    /// A number for each token, which stands for its embedding.
     pub(super) marks: Vec<u128>,
     /// Whether the positions are those for long prompts.
     pub(super) is_stretched: bool,
@@ -25,9 +25,7 @@ pub(super) struct Prefix<K: Kernels> {
 
 impl<K: Kernels> Prefix<K> {
     pub(super) fn push(&mut self, token: u32) {
-        if !self.content.marks.is_empty() {
-            self.content.marks.push(token.into());
-        }
+        self.content.marks.push(token.into());
     }
 
     /// How many tokens it has in common with a prompt, read or not. The prompt's last is never among them.

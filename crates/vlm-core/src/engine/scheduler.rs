@@ -15,7 +15,7 @@ use super::feature_cache::FeatureCache;
 use super::prefix_cache::{Content, LEAST_SHARED, Prefix, PrefixCache};
 use super::request::{Encoding, Event, Goal, Job, Next, Request};
 use super::sequence::{Sequence, to_host};
-use crate::model::Model;
+use crate::model::{ImageStates, Model};
 
 const MOST_SEQUENCES: usize = 32;
 /// What the caches of running sequences may take together, though one alone always runs; and what those of finished ones may.
@@ -41,6 +41,7 @@ pub(super) struct Scheduler<'a, K: Kernels<Backend: CafBackend>> {
     running: Vec<Sequence<K>>,
     prefixes: PrefixCache<K>,
     features: FeatureCache<K>,
+    image_states: ImageStates<K::Backend>,
     /// What the running sequences' caches may have room for together.
     most_tokens: usize,
     slice_end: Instant,
@@ -61,6 +62,7 @@ impl<'a, K: Kernels<Backend: CafBackend>> Scheduler<'a, K> {
             running: Vec::new(),
             prefixes: PrefixCache::new(FINISHED_BYTES / token_bytes),
             features: FeatureCache::new(),
+            image_states: ImageStates::default(),
             most_tokens: RUNNING_BYTES / token_bytes,
             slice_end: Instant::now(),
             is_stopping: false,
@@ -163,8 +165,7 @@ impl<'a, K: Kernels<Backend: CafBackend>> Scheduler<'a, K> {
                 return;
             }
             let content = Content {
-                // A fusion layer makes the start of a prompt depend on its end.
-                marks: if self.model.has_fusion() { Vec::new() } else { request.input.marks() },
+                marks: request.input.marks(self.model.fusion()),
                 is_stretched: self
                     .model
                     .spec()
@@ -204,10 +205,11 @@ impl<'a, K: Kernels<Backend: CafBackend>> Scheduler<'a, K> {
             let weights = self.model.anchor_weights(&input, projected.collect());
             return drop(events.send(weights.map_or_else(Event::Failed, Event::Values)));
         }
-        let prompt = match self.model.embed(&input, projected.collect()) {
-            Ok(prompt) => prompt,
-            Err(error) => return drop(events.send(Event::Failed(error))),
-        };
+        let prompt =
+            match self.model.embed_with(&input, projected.collect(), &mut self.image_states) {
+                Ok(prompt) => prompt,
+                Err(error) => return drop(events.send(Event::Failed(error))),
+            };
         let earlier = self.longest_prefix(&content).map(|(prefix, shared)| (&prefix.cache, shared));
         let cache = self.model.decoder().new_cache(
             self.model.positions(&input),

@@ -186,7 +186,8 @@ impl DecoderSpec {
         )
     }
 
-    pub(crate) fn is_stretched(&self, positions: &Positions) -> bool {
+    /// Whether a prompt is so long that all its positions turn at other rates, as with LongRoPE.
+    pub fn is_stretched(&self, positions: &Positions) -> bool {
         self.rotary.is_stretched(positions)
     }
 }

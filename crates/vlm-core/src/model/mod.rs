@@ -16,7 +16,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub(crate) mod anchors;
+mod anchors;
 mod decoder;
 mod decoder_spec;
 mod families;
@@ -34,12 +34,14 @@ use caf_attention::CafBackend;
 use tensor_backend::{Kernels, Rows};
 use vlm_api::Error;
 
+pub use anchors::AnchorMap;
 pub(crate) use decoder::concat_rows;
 pub use decoder::{Decoder, KvCache, Step, StepInput};
 use decoder_spec::DecoderConfig;
 pub use decoder_spec::{DecoderSpec, LayerSpec, NormSpec};
 pub use feature_store::FeatureStore;
-pub use fusion::{Fusion, most_features, replaces_features};
+pub(crate) use fusion::Reach;
+pub use fusion::{CustomFusion, Fusion, FusionDesign, FusionSpec, ImageStates};
 pub use layer::{DecoderLayer, LayerOps};
 pub use positions::Positions;
 use projector::Projector;
@@ -61,7 +63,6 @@ pub struct Model<K: Kernels<Backend: CafBackend>> {
     projector: Projector<K>,
     row_end: Option<Rows<K>>,
     fusion: Option<Fusion<K::Backend>>,
-    most_features: usize,
     decoder: Decoder<K>,
 }
 
@@ -75,16 +76,14 @@ impl<K: Kernels<Backend: CafBackend>> Model<K> {
         let Pretrained { processor, tower, spec } =
             Pretrained::open(name, options, kernels.clone())?;
         let (root, adapter) = (spec.source.root(&kernels), options.adapter.as_ref());
-        let fusion =
-            adapter.map(|adapter| Fusion::load(adapter, spec.decoder.width, &kernels.device()));
+        let fusion = adapter.map(|adapter| {
+            Fusion::load(adapter, options.fusion.as_ref(), spec.decoder.width, &kernels.device())
+        });
         let model = Self {
             projector: Projector::load(&root, &spec.projector)?,
             decoder: Decoder::load(&root, spec.decoder.clone())?,
             row_end: tower.as_ref().and_then(|tower| tower.vision.row_end()),
             fusion: fusion.transpose()?.flatten(),
-            most_features: adapter
-                .and_then(|adapter| adapter.fusion())
-                .map_or(usize::MAX, most_features),
             tower,
             kernels,
             spec,
@@ -116,8 +115,8 @@ impl<K: Kernels<Backend: CafBackend>> Model<K> {
         &self.kernels
     }
 
-    pub(crate) fn has_fusion(&self) -> bool {
-        self.fusion.is_some()
+    pub(crate) fn fusion(&self) -> Option<&FusionSpec> {
+        self.fusion.as_ref().map(|fusion| &fusion.spec)
     }
 
     /// Takes a piece's features from the tower's width to the decoder's.
@@ -135,18 +134,27 @@ impl<K: Kernels<Backend: CafBackend>> Model<K> {
         input: &ModelInput,
         projected: Vec<Rows<K>>,
     ) -> Result<Embeddings<K::Backend>, Error> {
+        self.embed_with(input, projected, &mut ImageStates::default())
+    }
+
+    pub(crate) fn embed_with(
+        &self,
+        input: &ModelInput,
+        projected: Vec<Rows<K>>,
+        states: &mut ImageStates<K::Backend>,
+    ) -> Result<Embeddings<K::Backend>, Error> {
         self.check_features(input)?;
         Ok(input.embed(
             self.decoder.embed(&input.tokens)?,
             projected,
             self.row_end.as_ref(),
-            self.fusion.as_ref(),
+            self.fusion.as_ref().map(|fusion| (fusion, states)),
         ))
     }
 
     /// Where the rows of [`embed`](Self::embed) stand.
     pub fn positions(&self, input: &ModelInput) -> Positions {
-        input.positions(self.fusion.as_ref().is_some_and(Fusion::replaces))
+        input.positions(self.fusion().is_some_and(FusionSpec::replaces_features))
     }
 
     /// Each feature's share of the words' attention in the fusion layer.
@@ -162,11 +170,11 @@ impl<K: Kernels<Backend: CafBackend>> Model<K> {
         let (_, words) = input.words(&self.decoder.embed(&input.tokens)?);
         let (features, _) =
             split_columns(input.arrange(projected, self.row_end.as_ref()), self.spec.decoder.width);
-        fusion.anchors(words, features).map_err(Error::other)
+        fusion.anchors(words, features)
     }
 
     fn check_features(&self, input: &ModelInput) -> Result<(), Error> {
-        match (input.features(), self.most_features) {
+        match (input.features(), self.fusion().map_or(usize::MAX, FusionSpec::most_features)) {
             (features, most) if features > most => Err(Error::invalid(format!(
                 "the pictures have {features} features, and the adapter's Linformer takes {most}"
             ))),

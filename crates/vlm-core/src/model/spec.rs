@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use burn::tensor::{DType, TensorData};
-use caf_attention::FusionLayerConfig;
 use tensor_backend::{Activation, Cpu, Kernels};
 use vlm_api::Identity;
 
@@ -172,7 +171,7 @@ impl ModelSpec {
     }
 
     /// What an adapter for this model records.
-    pub fn manifest(&self, fusion: Option<FusionLayerConfig>) -> Result<Manifest, LoadError> {
+    pub fn manifest(&self, fusion: Option<&super::FusionSpec>) -> Result<Manifest, LoadError> {
         Manifest::new(&self.name, &self.source.weights, self.detail, fusion)
     }
 

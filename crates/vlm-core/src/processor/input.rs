@@ -8,7 +8,7 @@ use caf_attention::CafBackend;
 use safekeep::Digest;
 
 use super::{Chat, Embeddings, Grid, Piece, Placed, Tokenised};
-use crate::model::{Fusion, Positions, split_columns};
+use crate::model::{Fusion, FusionSpec, ImageStates, Positions, Reach, split_columns};
 
 /// A tokenised prompt that no longer needs its pictures.
 #[derive(Clone, Debug)]
@@ -89,11 +89,40 @@ impl ModelInput {
         positions
     }
 
-    /// For each token, a number that is the same in another prompt only if its embedding is.
-    pub(crate) fn marks(&self) -> Vec<u128> {
+    /// For each row that the decoder reads, a number that is the same in another prompt only if the row is.
+    pub fn marks(&self, fusion: Option<&FusionSpec>) -> Vec<u128> {
         let mut marks: Vec<u128> = self.tokens.iter().map(|&token| token.into()).collect();
         self.spans.iter().for_each(|span| marks[span.tokens.clone()].fill(span.stamp.to_u128()));
+        let Some(reach) = fusion.filter(|_| self.can_fuse()).map(FusionSpec::reach) else {
+            return marks;
+        };
+
+        let (pictures, words) = (self.pictures(), self.words.iter().map(|&place| place as usize));
+        let with_word = |digest: Digest, place: usize| digest.and(self.tokens[place].to_le_bytes());
+        let (alone, all) = (
+            |place| with_word(pictures, place).to_u128(),
+            || words.clone().fold(pictures, with_word),
+        );
+        let features = self.spans.iter().flat_map(|span| span.tokens.clone());
+        let mut fill = |places: &mut dyn Iterator<Item = usize>, mark: u128| {
+            places.for_each(|place| marks[place] = mark)
+        };
+        match reach {
+            Reach::Features => fill(&mut features.clone(), all().to_u128()),
+            Reach::Everything => fill(&mut features.chain(words.clone()), all().to_u128()),
+            Reach::Words => words.for_each(|place| marks[place] = alone(place)),
+            Reach::InPlaceOfFeatures => {
+                self.spans.iter().rev().for_each(|span| drop(marks.drain(span.tokens.clone())));
+                let start = self.spans[0].tokens.start;
+                marks.splice(start..start, words.map(alone));
+            }
+        }
         marks
+    }
+
+    /// A hash of all its pictures and clips.
+    fn pictures(&self) -> Digest {
+        self.spans.iter().fold(Digest::default(), |all, span| all.and(span.stamp.to_string()))
     }
 
     /// The rows that the decoder reads, from the tokens' embeddings and each piece's projected features.
@@ -102,7 +131,7 @@ impl ModelInput {
         mut text: Tensor<B, 2>,
         projected: Vec<Tensor<B, 2>>,
         row_end: Option<&Tensor<B, 2>>,
-        fusion: Option<&Fusion<B>>,
+        fusion: Option<(&Fusion<B>, &mut ImageStates<B>)>,
     ) -> Embeddings<B> {
         if self.spans.is_empty() {
             return text.into();
@@ -110,14 +139,14 @@ impl ModelInput {
         let (mut features, deepstack) =
             split_columns(self.arrange(projected, row_end), text.dims()[1]);
         let fusion = fusion.filter(|_| self.can_fuse());
-        if let Some(fusion) = fusion {
+        let replaced = fusion.as_ref().is_some_and(|(fusion, _)| fusion.spec.replaces_features());
+        if let Some((fusion, states)) = fusion {
             let (places, words) = self.words(&text);
             let fused;
-            (fused, features) = fusion.forward(words.clone(), features);
+            (fused, features) = fusion.forward(words.clone(), (self.pictures(), features), states);
             text = text.select_assign(0, places, fused - words, IndexingUpdateOp::Add);
         }
 
-        let replaced = fusion.is_some_and(Fusion::replaces);
         // Without rows of their own, features have no place for DeepStack to add to.
         let deepstack = deepstack.filter(|_| !replaced).map(|deepstack| {
             let blank =

@@ -27,9 +27,42 @@ impl Config {
         let mut given: toml::Table = text.parse().map_err(Error::setting)?;
         let preset =
             given.remove("preset").map(|name| Self::preset(name.as_str().unwrap_or_default()));
-        let mut merged = toml::Table::try_from(preset.transpose()?.unwrap_or_default())
-            .expect("a config is a table");
-        for (key, value) in given {
+        preset.transpose()?.unwrap_or_default().overlaid([given])
+    }
+
+    /// The same with some settings changed, each written as `KEY=VALUE`. A word needs no quotes.
+    ///
+    /// ```
+    /// let config = vlm_train::Config::default().with(["fusion.method=softmax", "lora.rank = 4"])?;
+    /// assert_eq!((config.fusion.method, config.lora.rank), (vlm_train::FusionMethod::Softmax, 4));
+    /// # Ok::<(), vlm_train::Error>(())
+    /// ```
+    pub fn with(&self, changes: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Self, Error> {
+        let parse = |change: &str| {
+            let (key, text) = change
+                .split_once('=')
+                .ok_or_else(|| Error::setting(format!("write `{change}` as KEY=VALUE")))?;
+            // TOML has no `.5`, and no word without quotes.
+            let text = text.trim().to_lowercase();
+            let value = text
+                .parse()
+                .or_else(|_| text.parse().map(toml::Value::Float))
+                .unwrap_or(text.into());
+            let nest = |value, name: &str| {
+                toml::Table::from_iter([(name.trim().replace('-', "_"), value)])
+            };
+            Ok::<_, Error>(match key.split_once('.') {
+                Some((section, name)) => nest(nest(value, name).into(), section),
+                None => nest(value, key),
+            })
+        };
+        let tables = changes.into_iter().map(|change| parse(change.as_ref()));
+        self.overlaid(tables.collect::<Result<Vec<_>, _>>()?)
+    }
+
+    fn overlaid(&self, changes: impl IntoIterator<Item = toml::Table>) -> Result<Self, Error> {
+        let mut merged = toml::Table::try_from(self).map_err(Error::setting)?;
+        for (key, value) in changes.into_iter().flatten() {
             match (merged.get_mut(&key), value) {
                 (Some(toml::Value::Table(section)), toml::Value::Table(given)) => {
                     section.extend(given)
@@ -63,8 +96,10 @@ impl Config {
             ("lora.rank", self.lora.rank as f64, 1.0, 1024.0),
             ("lora.alpha", self.lora.alpha.into(), 0.0, f64::MAX),
             ("lora.dropout", self.lora.dropout.into(), 0.0, 0.9),
+            ("fusion.learning_rate", self.fusion.learning_rate, 0.0, f64::MAX),
             ("fusion.linformer_rank", self.fusion.linformer_rank as f64, 1.0, 1024.0),
             ("fusion.linformer_features", self.fusion.linformer_features as f64, 1.0, 65_536.0),
+            ("adcot.sigma_learning_rate", self.adcot.sigma_learning_rate, 0.0, f64::MAX),
             ("adcot.reasoning", self.adcot.reasoning, 0.0, 1.0),
         ];
         match ranges.into_iter().find(|&(_, value, least, most)| !(least..=most).contains(&value)) {

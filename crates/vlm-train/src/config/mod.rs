@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Error;
 
+const NORM_EPSILON: f32 = 1e-6;
+
 /// How a model is trained. The fields are the keys of the TOML file.
 ///
 /// ```
@@ -39,6 +41,8 @@ pub struct Config {
     pub validation: f64,
     /// Whether each epoch has its own order of samples.
     pub shuffle: bool,
+    /// Whether the samples about one picture stay together in that order, so that a step reads their common start once.
+    pub share_prefixes: bool,
     /// Decides the first weights, the order, the validation scenes and the dropout.
     pub seed: u64,
     /// A step's samples run in groups of about this many tokens, whose gradients add up. Less takes less memory.
@@ -101,6 +105,11 @@ pub struct Fusion {
     pub method: FusionMethod,
     /// Where the fused tokens go.
     pub wiring: Wiring,
+    /// The layer's own peak rate. It starts from nothing, and so has further to go than the model.
+    pub learning_rate: f64,
+    /// Whether words and features are scaled to one length before they are projected. A run that starts from an adapter
+    /// does as the adapter did.
+    pub norm: bool,
     /// The number of heads, which must divide the decoder's width.
     pub heads: usize,
     /// CAF's function φ.
@@ -143,6 +152,8 @@ pub struct AdCot {
     pub along: Alignment,
     /// How each loss is combined over a step's tokens.
     pub reduction: Reduction,
+    /// The peak rate of each log σ, which must move by about 1 early in the run.
+    pub sigma_learning_rate: f64,
 }
 
 /// The answer along which the student is compared with the teacher.
@@ -170,6 +181,7 @@ impl Default for Config {
             max_tokens: 16_384,
             validation: 0.05,
             shuffle: true,
+            share_prefixes: true,
             seed: 0,
             micro_batch_tokens: 320,
             activation_checkpointing: false,
@@ -193,6 +205,8 @@ impl Default for Fusion {
         Self {
             method: FusionMethod::Concat,
             wiring: Wiring::Gated,
+            learning_rate: 1e-3,
+            norm: true,
             heads: 8,
             kernel: Kernel::Identity,
             linformer_rank: 32,
@@ -209,6 +223,7 @@ impl Default for AdCot {
             conclusive_answer: true,
             along: Alignment::Teacher,
             reduction: Reduction::Mean,
+            sigma_learning_rate: 0.1,
         }
     }
 }
@@ -247,6 +262,15 @@ impl Config {
         }
     }
 
+    /// How a run goes on from a checkpoint of version 1, which had one rate, no norm, and every sample on its own.
+    pub(crate) fn in_version_1(&self) -> Self {
+        let mut config = self.clone();
+        (config.share_prefixes, config.fusion.norm) = (false, false);
+        config.fusion.learning_rate = self.learning_rate;
+        config.adcot.sigma_learning_rate = self.learning_rate;
+        config
+    }
+
     /// Without the settings that change only time and memory, and so may differ when a run resumes.
     pub(crate) fn essence(&self) -> Self {
         Self {
@@ -273,7 +297,8 @@ impl Fusion {
         let layer = FusionLayerConfig::new(width)
             .with_heads(self.heads)
             .with_method(method)
-            .with_wiring(self.wiring);
+            .with_wiring(self.wiring)
+            .with_norm_epsilon(self.norm.then_some(NORM_EPSILON));
         Some(layer.with_caf(CafOptions::default().with_kernel(self.kernel)))
     }
 }

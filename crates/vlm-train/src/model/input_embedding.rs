@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use burn::backend::Autodiff;
 use burn::tensor::{Int, Tensor};
-use caf_attention::FusionLayerConfig;
 use tensor_backend::Rows;
 use vlm_core::LoadError;
-use vlm_core::model::{Embedding, Fusion, ProjectorSpec};
+use vlm_core::model::{Embedding, Fusion, FusionSpec, ImageStates, ProjectorSpec};
 use vlm_core::processor::Embeddings;
 
 use super::linear::{Linear, LoraActivations};
-use super::{Builder, Leaves, Pass, Tracked, Trainable};
+use super::{Batch, Builder, Leaves, Pass, Tracked, Trainable};
 use crate::examples::Sequence;
+use crate::fusion::FusionPlan;
 use crate::parameters::{Entry, Gradients, Home, Id};
 use crate::{Error, Tuning};
 
@@ -21,7 +21,7 @@ pub(super) struct InputEmbedding<K: Trainable> {
     projector_spec: ProjectorSpec,
     pub(super) table: Table,
     row_end: Option<Rows<K>>,
-    fusion: Option<(FusionLayerConfig, HashMap<String, Id>)>,
+    fusion: Option<(FusionSpec, HashMap<String, Id>)>,
 }
 
 pub(super) enum Table {
@@ -46,7 +46,10 @@ impl<K: Trainable> Entered<K> {
 }
 
 impl<K: Trainable> InputEmbedding<K> {
-    pub(super) fn load(builder: &mut Builder<K>) -> Result<Self, Error> {
+    pub(super) fn load(
+        builder: &mut Builder<K>,
+        fusion: Option<&FusionPlan>,
+    ) -> Result<Self, Error> {
         let (model_spec, device) = (builder.model_spec, builder.kernels.device());
         let layers = model_spec.projector.layers.iter().enumerate();
         let projector = layers
@@ -62,24 +65,22 @@ impl<K: Trainable> InputEmbedding<K> {
         };
         let row_end = model_spec.row_end.clone().map(|row| Tensor::from_data(row, &device));
 
-        let fusion = builder.config.fusion.layer(model_spec.decoder.width).map(|config| {
+        let fusion = fusion.map(|plan| {
             let mut ids = HashMap::new();
-            Fusion::<K::Backend>::new(&config, &device, |name, shape| {
-                let entry = Entry::new(name.to_owned(), Home::Fusion, shape);
-                // Gates and biases start at zero. Linformer's mixtures have a column for each input, and the projections a row.
-                let start = match *shape {
-                    [inputs, _] if name.ends_with("weight") => {
-                        entry.uniform(inputs, builder.config.seed)
-                    }
-                    [_, inputs] => entry.uniform(inputs, builder.config.seed),
-                    _ => entry.zeros(),
-                };
-                let id =
-                    *ids.entry(name.to_owned()).or_insert(builder.parameters.add(entry, start));
-                builder.parameters.get(id)
-            })
+            Fusion::<K::Backend>::new(
+                &plan.spec,
+                model_spec.decoder.width,
+                &device,
+                &mut |name, shape| {
+                    let entry = Entry::new(name.to_owned(), Home::Fusion, shape);
+                    let start = plan.first_weight(&entry);
+                    let id =
+                        *ids.entry(name.to_owned()).or_insert(builder.parameters.add(entry, start));
+                    builder.parameters.get(id)
+                },
+            )
             .map_err(|error| Error::setting(format!("fusion: {error}")))?;
-            Ok::<_, Error>((config, ids))
+            Ok::<_, Error>((plan.spec.clone(), ids))
         });
         Ok(Self {
             projector,
@@ -90,13 +91,15 @@ impl<K: Trainable> InputEmbedding<K> {
         })
     }
 
-    pub(super) fn forward(
-        &self,
-        pass: &Pass<K>,
-        batch: &[&Sequence],
-    ) -> Result<Entered<K>, LoadError> {
+    pub(super) fn forward(&self, pass: &Pass<K>, batch: &Batch) -> Result<Entered<K>, LoadError> {
         let device = pass.kernels.device();
-        let pieces = batch.iter().flat_map(|sequence| &sequence.input.pieces);
+        // Each piece is projected once, however many of the sequences show it.
+        let mut places = HashMap::new();
+        let pieces =
+            batch.sequences.iter().flat_map(|sequence| &sequence.input.pieces).filter(|piece| {
+                let next = places.len();
+                *places.entry(piece.digest()).or_insert(next) == next
+            });
         let features =
             pieces.map(|&piece| Ok(Tensor::from_data(pass.features.read(piece)?, &device)));
         let features: Vec<Rows<K>> = features.collect::<Result<_, LoadError>>()?;
@@ -119,33 +122,37 @@ impl<K: Trainable> InputEmbedding<K> {
             Some(deepstack) => Tensor::cat(vec![projected, Tensor::from_inner(deepstack)], 1),
             None => projected,
         });
-        let mut each = whole.into_iter().flat_map(|all| all.split_with_sizes(counts.clone(), 0));
+        let each = whole.map_or(Vec::new(), |all| all.split_with_sizes(counts, 0));
 
-        let mut leaves = Leaves::new();
-        let fusion = self.fusion.as_ref().filter(|_| projected.is_some()).map(|(config, ids)| {
-            Fusion::<Autodiff<K::Backend>>::new(config, &device, |name, _| {
+        let (mut leaves, mut states) = (Leaves::new(), ImageStates::default());
+        let fusion = self.fusion.as_ref().filter(|_| projected.is_some()).map(|(spec, ids)| {
+            Fusion::<Autodiff<K::Backend>>::new(spec, pass.spec.width, &device, &mut |name, _| {
                 leaves.track(pass, ids[name])
             })
             .expect("it was built once")
         });
         let row_end = self.row_end.clone().map(Tensor::from_inner);
-        let rows = batch.iter().map(|Sequence { input, .. }| {
-            let text = match &self.table {
-                Table::Frozen(table) => table.look_up(&input.tokens, &device),
-                Table::Trained(id) => leaves
-                    .track(pass, *id)
-                    .select(0, Tensor::<_, 1, Int>::from_data(&input.tokens[..], &device)),
-            };
-            input.embed(
-                text,
-                each.by_ref().take(input.pieces.len()).collect(),
-                row_end.as_ref(),
-                fusion.as_ref(),
-            )
-        });
+        let rows =
+            batch.sequences.iter().zip(batch.shared()).map(|(Sequence { input, .. }, shared)| {
+                let text = match &self.table {
+                    Table::Frozen(table) => table.look_up(&input.tokens, &device),
+                    Table::Trained(id) => leaves
+                        .track(pass, *id)
+                        .select(0, Tensor::<_, 1, Int>::from_data(&input.tokens[..], &device)),
+                };
+                let projected =
+                    input.pieces.iter().map(|piece| each[places[&piece.digest()]].clone());
+                let fusion = fusion.as_ref().map(|fusion| (fusion, &mut states));
+                let rows = input.embed(text, projected.collect(), row_end.as_ref(), fusion);
+                rows.slice(shared..rows.length())
+            });
         let embeddings = Embeddings::concat(rows.collect());
-        drop(each);
         Ok(Entered { embeddings, inputs, projected, leaves })
+    }
+
+    /// The parameter that a gated fusion layer opens by.
+    pub(super) fn gate(&self) -> Option<Id> {
+        self.fusion.as_ref()?.1.get("gate").copied()
     }
 
     pub(super) fn backward(

@@ -1,22 +1,17 @@
 //! One layer of the decoder, forwards and backwards.
 
 use burn::tensor::Tensor;
-use tensor_backend::{Backprop, FeedForward, Norm, Rotation, Rows};
+use tensor_backend::{Backprop, FeedForward, Norm, Rows};
 use vlm_core::LoadError;
 use vlm_core::model::{DecoderLayer, LayerOps, LayerSpec, NormSpec};
 
+use super::batch::Layout;
 use super::linear::{Linear, LoraActivations};
 use super::{Builder, Pass};
 use crate::Tuning;
 use crate::parameters::{Gradients, Id};
 
 pub(super) struct Layer<K: Backprop>(DecoderLayer<Linear<K>, RmsNorm<K>>);
-
-/// The sequences whose rows follow one another in a micro-batch.
-pub(super) struct Sequences<K: Backprop> {
-    pub(super) lengths: Vec<usize>,
-    pub(super) rotation: Rotation<K::Backend>,
-}
 
 /// What the backward pass needs besides the layer's input. Whatever takes no product is computed again.
 pub(super) struct Activations<K: Backprop> {
@@ -35,7 +30,7 @@ pub(super) struct Activations<K: Backprop> {
 /// Computes a layer, and keeps its activations.
 struct Recorder<'a, K: Backprop> {
     pass: &'a Pass<'a, K>,
-    sequences: &'a Sequences<K>,
+    layout: &'a Layout<K>,
     kept: Activations<K>,
 }
 
@@ -62,8 +57,8 @@ impl<K: Backprop> LayerOps<K::Backend, Linear<K>, RmsNorm<K>> for Recorder<'_, K
                 values,
             ]);
         }
-        let rotated = kernels.rotate(qkv, heads, &self.sequences.rotation);
-        let attended = kernels.attend_each(rotated.clone(), heads, &self.sequences.lengths);
+        let rotated = kernels.rotate(qkv, heads, &self.layout.rotation);
+        let attended = self.layout.attend(kernels, rotated.clone(), heads);
         self.kept.attention = Some([rotated, attended.clone()]);
         attended
     }
@@ -99,7 +94,7 @@ impl<K: Backprop> Layer<K> {
     pub(super) fn forward(
         &self,
         pass: &Pass<K>,
-        sequences: &Sequences<K>,
+        layout: &Layout<K>,
         input: Rows<K>,
     ) -> (Rows<K>, Activations<K>) {
         let kept = Activations {
@@ -111,7 +106,7 @@ impl<K: Backprop> Layer<K> {
             up_lora: Vec::new(),
             down_lora: Vec::new(),
         };
-        let mut recorder = Recorder { pass, sequences, kept };
+        let mut recorder = Recorder { pass, layout, kept };
         (self.0.forward(&mut recorder, input), recorder.kept)
     }
 
@@ -126,7 +121,7 @@ impl<K: Backprop> Layer<K> {
     pub(super) fn backward(
         &self,
         pass: &Pass<K>,
-        sequences: &Sequences<K>,
+        layout: &Layout<K>,
         input: Rows<K>,
         kept: Activations<K>,
         grad_output: Rows<K>,
@@ -150,8 +145,8 @@ impl<K: Backprop> Layer<K> {
         let grad_middle = mlp_norm.backward(pass, middle, grad, gradients) + grad_output;
 
         let grad = through(out, attended, kept.out_lora, grad_middle.clone(), gradients);
-        let grad = kernels.attend_each_backward(rotated, heads, &sequences.lengths, grad);
-        let mut grad = kernels.rotate(grad, heads, &sequences.rotation.clone().reversed());
+        let grad = layout.attend_backward(kernels, rotated, heads, grad);
+        let mut grad = kernels.rotate(grad, heads, &layout.rotation.clone().reversed());
         if let Some(([query_norm, key_norm], projected)) = qk_norm.as_ref().zip(kept.projected) {
             let [queries, keys, _] = heads.split(projected);
             let [grad_queries, grad_keys, grad_values] = heads.split(grad);

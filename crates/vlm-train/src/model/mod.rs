@@ -3,6 +3,7 @@
 //! The decoder and the projector, where the time goes, have backward passes of their own over the
 //! tuned kernels. The fusion layer and the loss are small, and go through burn's autodiff.
 
+mod batch;
 mod context;
 mod input_embedding;
 mod layer;
@@ -13,17 +14,19 @@ use adcot_loss::{
 };
 use burn::backend::Autodiff;
 use burn::module::Param;
-use burn::tensor::{ElementConversion, IndexingUpdateOp, Int, Tensor};
+use burn::tensor::{ElementConversion, Tensor};
 use caf_attention::{CafBackend, CafGradients};
 use rayon::prelude::*;
 use tensor_backend::{Backprop, Kernels, Rows};
 use vlm_core::LoadError;
-use vlm_core::model::{ModelSpec, replaces_features};
+use vlm_core::model::{FusionSpec, ModelSpec};
 
+use self::batch::{Batch, scatter};
 use self::context::{Builder, Leaves, Pass};
 use self::input_embedding::{InputEmbedding, Table};
-use self::layer::{Layer, RmsNorm, Sequences};
+use self::layer::{Layer, RmsNorm};
 use crate::examples::Sequence;
+use crate::fusion::FusionPlan;
 use crate::parameters::{Entry, Gradients, Home, Id, Parameters};
 use crate::{Config, Error, Tuning};
 
@@ -44,6 +47,7 @@ pub(crate) struct Model<'a, K: Trainable> {
     pub(crate) kernels: K,
     model_spec: &'a ModelSpec,
     config: &'a Config,
+    pub(crate) fusion: Option<&'a FusionSpec>,
     pub(crate) parameters: Parameters<K::Backend>,
     embedding: InputEmbedding<K>,
     layers: Vec<Layer<K>>,
@@ -66,6 +70,7 @@ impl<'a, K: Trainable> Model<'a, K> {
         kernels: K,
         model_spec: &'a ModelSpec,
         config: &'a Config,
+        fusion: Option<&'a FusionPlan>,
         has_teacher: bool,
     ) -> Result<Self, Error> {
         let (spec, device) = (&model_spec.decoder, kernels.device());
@@ -75,7 +80,7 @@ impl<'a, K: Trainable> Model<'a, K> {
             config,
             parameters: Parameters::new(device.clone()),
         };
-        let embedding = InputEmbedding::load(&mut builder)?;
+        let embedding = InputEmbedding::load(&mut builder, fusion)?;
         let head = match (&embedding.table, config.tuning, &spec.head.parts[0].0) {
             (Table::Trained(table), _, name) if *name == spec.embedding => Head::Trained(*table),
             (_, Tuning::Full, name) => {
@@ -97,6 +102,7 @@ impl<'a, K: Trainable> Model<'a, K> {
             kernels,
             model_spec,
             config,
+            fusion: fusion.map(|plan| &plan.spec),
             parameters,
             embedding,
             layers,
@@ -120,42 +126,33 @@ impl<'a, K: Trainable> Model<'a, K> {
         [sigma[0], sigma[1]]
     }
 
-    /// Groups sequences so that each group fits the budget of tokens, or is one sequence.
-    pub(crate) fn micro_batches<'s, 'e>(
-        &self,
-        sequences: &'s [&'s Sequence<'e>],
-    ) -> Vec<&'s [&'s Sequence<'e>]> {
-        let (mut groups, mut rest) = (Vec::new(), sequences);
-        while !rest.is_empty() {
-            let totals = rest.iter().scan(0, |total, sequence| {
-                *total += sequence.input.length(self.replaces());
-                Some(*total)
-            });
-            let group;
-            (group, rest) = rest.split_at(
-                totals.take_while(|&total| total <= self.config.micro_batch_tokens).count().max(1),
-            );
-            groups.push(group);
-        }
-        groups
+    /// The root mean square of the fusion layer's gate.
+    pub(crate) fn gate(&self) -> Option<f32> {
+        let gate = self.parameters.get(self.embedding.gate()?);
+        Some(gate.square().mean().sqrt().into_scalar().elem())
+    }
+
+    pub(crate) fn micro_batches<'s>(&self, sequences: &[&'s Sequence<'s>]) -> Vec<Batch<'s>> {
+        Batch::split(sequences, &self.model_spec.decoder, self.fusion, self.config)
     }
 
     /// Adds a micro-batch's part of a step's gradients, and gives its part of the losses.
     pub(crate) fn learn(
         &self,
-        batch: &[&Sequence],
+        batch: &Batch,
         step: Counts,
         seed: u64,
         gradients: &mut Gradients<K::Backend>,
     ) -> Result<Losses, LoadError> {
         let pass = self.pass((self.config.lora.dropout > 0.0).then_some(seed));
-        let (entered, (sequences, supervised)) =
-            (self.embedding.forward(&pass, batch)?, self.layout(batch));
+        let (layout, supervised) =
+            (batch.layout(&self.kernels, pass.spec), batch.supervised(&self.kernels.device()));
+        let entered = self.embedding.forward(&pass, batch)?;
         let embeddings = entered.untracked();
         let (mut rows, mut kept) = (embeddings.rows.clone(), Vec::new());
         on_pool(|| {
             for (index, layer) in self.layers.iter().enumerate() {
-                let (output, activations) = layer.forward(&pass, &sequences, rows.clone());
+                let (output, activations) = layer.forward(&pass, &layout, rows.clone());
                 kept.push((
                     std::mem::replace(&mut rows, embeddings.after_layer(index, output)),
                     (!self.config.activation_checkpointing).then_some(activations),
@@ -166,21 +163,20 @@ impl<'a, K: Trainable> Model<'a, K> {
         let last = rows.clone().select(0, supervised.clone());
         let hidden = Tensor::from_inner(self.norm.forward(&pass, last.clone())).require_grad();
         let mut leaves = Leaves::new();
-        let losses = self.losses(&pass, hidden.clone(), batch, step, &mut leaves);
+        let losses = self.losses(&pass, hidden.clone(), &batch.sequences, step, &mut leaves);
         let found = losses[0].backward();
         leaves.add_to(gradients, &found);
         let grad_hidden = hidden.grad(&found).expect("the loss depends on the hidden states");
         let grad_last = self.norm.backward(&pass, last, grad_hidden, gradients);
 
-        let grad_rows =
-            rows.zeros_like().select_assign(0, supervised, grad_last, IndexingUpdateOp::Add);
+        let grad_rows = scatter(grad_last, supervised, rows.dims()[0]);
         let grad_rows = on_pool(|| {
             self.layers.iter().zip(kept).rev().fold(
                 grad_rows,
                 |grad_rows, (layer, (input, activations))| {
                     let activations = activations
-                        .unwrap_or_else(|| layer.forward(&pass, &sequences, input.clone()).1);
-                    layer.backward(&pass, &sequences, input, activations, grad_rows, gradients)
+                        .unwrap_or_else(|| layer.forward(&pass, &layout, input.clone()).1);
+                    layer.backward(&pass, &layout, input, activations, grad_rows, gradients)
                 },
             )
         });
@@ -189,12 +185,14 @@ impl<'a, K: Trainable> Model<'a, K> {
     }
 
     /// The sum of the right tokens' cross-entropies.
-    pub(crate) fn cross_entropy(&self, batch: &[&Sequence]) -> Result<f32, LoadError> {
-        let (pass, (sequences, supervised)) = (self.pass(None), self.layout(batch));
+    pub(crate) fn cross_entropy(&self, batch: &Batch) -> Result<f32, LoadError> {
+        let pass = self.pass(None);
+        let (layout, supervised) =
+            (batch.layout(&self.kernels, pass.spec), batch.supervised(&self.kernels.device()));
         let embeddings = self.embedding.forward(&pass, batch)?.untracked();
         let rows = on_pool(|| {
             self.layers.iter().enumerate().fold(embeddings.rows.clone(), |rows, (index, layer)| {
-                embeddings.after_layer(index, layer.forward(&pass, &sequences, rows).0)
+                embeddings.after_layer(index, layer.forward(&pass, &layout, rows).0)
             })
         });
         let head = match &self.head {
@@ -204,7 +202,7 @@ impl<'a, K: Trainable> Model<'a, K> {
         let losses = head_losses(
             self.norm.forward(&pass, rows.select(0, supervised)),
             head,
-            &targets(batch),
+            &targets(&batch.sequences),
         );
         Ok(losses.expect("the targets are the model's tokens").hard.into_scalar().elem())
     }
@@ -243,14 +241,6 @@ impl<'a, K: Trainable> Model<'a, K> {
         losses.expect("the targets are the model's tokens, and distributions")
     }
 
-    fn replaces(&self) -> bool {
-        self.config
-            .fusion
-            .layer(self.model_spec.decoder.width)
-            .as_ref()
-            .is_some_and(replaces_features)
-    }
-
     fn pass(&self, dropout: Option<u64>) -> Pass<'_, K> {
         let Self { kernels, model_spec, config, parameters, .. } = self;
         Pass {
@@ -261,25 +251,6 @@ impl<'a, K: Trainable> Model<'a, K> {
             parameters,
             dropout,
         }
-    }
-
-    /// How the sequences lie, and which rows have targets.
-    fn layout(&self, batch: &[&Sequence]) -> (Sequences<K>, Tensor<K::Backend, 1, Int>) {
-        let (replaces, device) = (self.replaces(), self.kernels.device());
-        let lengths: Vec<usize> =
-            batch.iter().map(|sequence| sequence.input.length(replaces)).collect();
-        let positions: Vec<_> =
-            batch.iter().map(|sequence| sequence.input.positions(replaces)).collect();
-        let rotation = self
-            .model_spec
-            .decoder
-            .rotation(&self.kernels, positions.iter().zip(lengths.iter().map(|&length| 0..length)));
-        let (mut supervised, mut end) = (Vec::new(), 0);
-        for (sequence, &length) in batch.iter().zip(&lengths) {
-            end += length as u32;
-            supervised.extend(end - sequence.targets.len() as u32..end);
-        }
-        (Sequences { lengths, rotation }, Tensor::from_data(&supervised[..], &device))
     }
 }
 

@@ -70,19 +70,29 @@ fn adapters_that_would_mean_something_else_are_refused() {
     assert_says(Adapter::open(model(SMOLVLM)).unwrap_err(), &["adapter_model.safetensors"]);
 }
 
-/// `version-1` is the first of this run's two steps, as the first release saved it.
-fn stored_run() -> Run {
+/// `version-N` is the first of this run's two steps, as the first release with that version saved it.
+fn stored_run(version: u8) -> Run {
     let run = Run::new(
         SMOLVLM,
         "preset = 'roadmind'\nepochs = 1\nbatch_size = 3\nwarmup = 0\nlearning_rate = 0.01\nlora.rank = 1",
     );
-    copy(&fixture("version-1"), &run.out());
+    copy(&fixture(&format!("version-{version}")), &run.out());
     run
 }
 
 #[test]
-fn the_first_formats_open_and_resume() {
-    let (stored, mut fresh) = (stored_run(), stored_run());
+fn every_version_opens_and_resumes() {
+    assert_opens_and_resumes(
+        1,
+        &["share_prefixes=false", "fusion.norm=false", "fusion.learning_rate=0.01"],
+    );
+    assert_opens_and_resumes(2, &[]);
+}
+
+/// `implied` are the settings that give a new run the recipe of that version.
+fn assert_opens_and_resumes(version: u8, implied: &[&str]) {
+    let (stored, mut fresh) = (stored_run(version), stored_run(version));
+    fresh.options.config = fresh.options.config.with(implied).unwrap();
     fs::remove_dir_all(fresh.out()).unwrap();
     fresh.options.stop_after = Some(1);
     fresh.train();
@@ -111,14 +121,20 @@ fn the_first_formats_open_and_resume() {
         .history;
     assert_eq!(kept, 1);
     assert_close(&[history[0].loss, history[1].loss], &fresh.losses(), 1e-4);
+    assert_eq!(stored.train().history, history);
+    assert_close(
+        &logits(&model(SMOLVLM), Some(&stored.out())),
+        &logits(&model(SMOLVLM), Some(&fresh.out())),
+        1e-3,
+    );
 }
 
 #[test]
 fn newer_formats_are_refused() {
-    let run = stored_run();
+    let run = stored_run(2);
     for (file, old, new) in [
-        ("roadvqa.json", &br#""version": 1"#[..], &br#""version": 2"#[..]),
-        ("checkpoint.safetensors", br#"version\":1"#, br#"version\":2"#),
+        ("roadvqa.json", &br#""version": 2"#[..], &br#""version": 3"#[..]),
+        ("checkpoint.safetensors", br#"version\":2"#, br#"version\":3"#),
     ] {
         let mut bytes = fs::read(run.out().join(file)).unwrap();
         let at = bytes.windows(old.len()).position(|window| window == old).unwrap();
@@ -127,7 +143,7 @@ fn newer_formats_are_refused() {
     }
     assert_says(
         Adapter::open(run.out()).unwrap_err(),
-        &["roadvqa.json", "newer release", "version 2"],
+        &["roadvqa.json", "newer release", "version 3"],
     );
     assert_says(run.failure(), &["checkpoint.safetensors", "newer release"]);
 }

@@ -91,3 +91,31 @@ fn settings_are_read_as_people_save_them_or_refused_by_name() {
         &["fusion", "7"],
     );
 }
+
+#[test]
+fn single_settings_are_read_as_people_type_them_or_refused_by_name() {
+    let typed = [
+        "fusion.method=CAF",
+        "adcot.reasoning = .25",
+        "batch-size=8",
+        "fusion.wiring='replace'",
+        "learning_rate=1e-4",
+        // Alone, this would leave no loss.
+        "adcot.ground_truth=False",
+        "adcot.conclusive_answer=true",
+    ];
+    let start = Config::from_toml("adcot.conclusive_answer = false").unwrap();
+    let file = "batch_size = 8\nlearning_rate = 1e-4\nfusion = { method = 'caf', wiring = 'replace' }\nadcot = { reasoning = 0.25, ground_truth = false }";
+    assert_eq!(start.with(typed).unwrap(), Config::from_toml(file).unwrap());
+
+    let refusals = [
+        ("epochs", "KEY=VALUE"),
+        ("epoch=2", "`epoch`"),
+        ("epochs=0", "from 1"),
+        ("lora.rank=high", "lora.rank"),
+        ("fusion.gate=1", "`gate`"),
+    ];
+    for (change, word) in refusals {
+        assert_says(start.with([change]).unwrap_err(), &[word]);
+    }
+}

@@ -1,11 +1,13 @@
 //! Training the tiny random checkpoints. `reference/training.py` writes PEFT's values to `../fixtures`.
 
 mod adapters;
+mod custom_fusion;
 mod faults;
 #[cfg(any(feature = "cuda", feature = "wgpu"))]
 mod gpu;
 mod parity;
 mod roadmind;
+mod sharing;
 mod teaching;
 #[cfg(feature = "wgpu")]
 mod traffic_on_wgpu;

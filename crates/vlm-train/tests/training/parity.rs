@@ -99,8 +99,10 @@ fn accumulation_checkpointing_and_workers_change_no_loss() {
 }
 
 #[test]
-fn bf16_products_follow_the_same_course() {
-    let mut run = Run::as_in_peft(SMOLVLM);
-    run.options.load.precision = Precision::Bf16;
-    assert_close(&run.losses(), &expected(SMOLVLM, "lora"), 2e-2);
+fn bf16_and_int8_products_follow_the_same_course() {
+    for precision in [Precision::Bf16, Precision::Int8] {
+        let mut run = Run::as_in_peft(SMOLVLM);
+        run.options.load.precision = precision;
+        assert_close(&run.losses(), &expected(SMOLVLM, "lora"), 2e-2);
+    }
 }

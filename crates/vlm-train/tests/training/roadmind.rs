@@ -4,7 +4,7 @@ use vlm_train::Alignment;
 use crate::*;
 
 /// One question, whose answer only the picture tells.
-fn told_by_the_picture() -> Vec<Sample> {
+pub(crate) fn told_by_the_picture() -> Vec<Sample> {
     let mut samples = read(fixture("samples.jsonl"));
     samples[4].question = samples[0].question.clone();
     vec![samples[0].clone(), samples[4].clone()]
@@ -83,9 +83,38 @@ fn gated_caf_starts_as_the_pretrained_model() {
 }
 
 #[test]
+fn the_gate_and_each_sigma_move_at_their_own_rates() {
+    // The model stands still, and so do both losses.
+    let last = |rates: &str| {
+        let mut run = Run::new(
+            SMOLVLM,
+            "preset = 'roadmind'\nepochs = 120\nlearning_rate = 0\nadcot.reasoning = 0",
+        );
+        run.options.config = run.options.config.with(rates.split(' ')).unwrap();
+        run.samples.truncate(1);
+        run.samples[0].extra.insert("teacher".into(), serde_json::json!({"answer": "Damp"}));
+        run.train().history.pop().unwrap()
+    };
+    let closed = last("fusion.learning_rate=0");
+    assert_eq!(closed.gate, Some(0.0));
+    assert_close(
+        &[closed.sigma[0].powi(2) / closed.hard, closed.sigma[1].powi(2) / closed.soft],
+        &[2.0; 2],
+        0.1,
+    );
+
+    let open = last("adcot.sigma_learning_rate=0");
+    assert_eq!(open.sigma, [1.0; 2]);
+    assert!(open.gate.unwrap() > 0.01 && open.loss < closed.hard + closed.soft, "{open:?}");
+}
+
+#[test]
 fn a_student_that_is_its_own_teacher_has_no_soft_loss() {
     // A random model does not start its reply as the template does, so the teacher is tuned first.
-    let tuned = Run::new(SMOLVLM, "tuning = 'full'\nepochs = 15\nlearning_rate = 0.01");
+    let tuned = Run::new(
+        SMOLVLM,
+        "tuning = 'full'\nepochs = 15\nlearning_rate = 0.01\nshare_prefixes = false",
+    );
     tuned.train();
     let teacher = tuned.folder.path().join("merged").display().to_string();
     Adapter::open(tuned.out()).unwrap().merge(&model(SMOLVLM), &exact(None), &teacher).unwrap();

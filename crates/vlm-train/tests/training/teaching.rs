@@ -1,7 +1,7 @@
 use std::sync::Mutex;
 
-use vlm_api::{Answer, GenerateOptions, OnText, Prompt, Vlm};
-use vlm_train::{TeachOptions, teach};
+use vlm_api::{Answer, GenerateOptions, Kind, Observation, OnText, OptionScores, Prompt, Vlm};
+use vlm_train::{TeachOptions, teach, teach_pictures};
 
 use crate::*;
 
@@ -138,4 +138,67 @@ fn training_does_not_resume_with_other_probabilities_or_another_precision() {
     run.options.load.precision = Precision::F32;
     run.samples[0].extra["teacher"]["tokens"][0]["top"][0][1] = (-9.0).into();
     assert_says(run.failure(), &["another run", "teacher"]);
+}
+
+/// Sees two buses and a car in a picture that is 70 pixels wide, and goes by the buses if they are asked about.
+struct Observer;
+
+impl Vlm for Observer {
+    fn name(&self) -> &str {
+        "observer"
+    }
+
+    fn stream(&self, _: &Prompt, _: &GenerateOptions, _: OnText) -> Result<Answer, vlm_api::Error> {
+        let mut answer = Answer::new("It is night.");
+        answer.observations.push(Observation::new(Kind::Condition, "night", 0.9));
+        Ok(answer)
+    }
+
+    fn score_options(&self, prompt: &Prompt) -> Result<OptionScores, vlm_api::Error> {
+        let mut scores = OptionScores::from_logits(&[0.0, 3f32.ln()]);
+        for (label, left) in [("bus", 0.0), ("car", 30.0), ("bus", 60.0)] {
+            let mut seen =
+                Observation::new(Kind::Object, label, 0.9).at([left, 0.0, left + 10.0, 9.0].into());
+            seen.cited = prompt.question().contains(label);
+            scores.observations.push(seen);
+        }
+        Ok(scores)
+    }
+}
+
+#[test]
+fn observations_and_probabilities_teach_pictures_that_have_no_labels() {
+    let mut run = Run::new(
+        SMOLVLM,
+        "tuning = 'full'\nepochs = 150\nlearning_rate = 0.01\nadcot.reasoning = 0",
+    );
+    let (out, mut options) = (run.folder.path().join("taught.jsonl"), TeachOptions::default());
+    options.observes = true;
+    let quiz = |_: &vlm_api::Image| {
+        let choices =
+            ["A bus?", "A tram?"].map(|text| Prompt::new().text(text).with_options(["No", "Yes"]));
+        Ok([&choices[..], &[Prompt::new().text("When?")]].concat())
+    };
+    let pictures = [fixture("wide.png").canonicalize().unwrap(), fixture("samples.jsonl")];
+    let taught = teach_pictures(&pictures, &quiz, &out, &Observer, &options, &mut |_| {}).unwrap();
+    assert_eq!((taught.taught, taught.with_probabilities, taught.failed), (3, 2, 1));
+
+    run.samples = read(out);
+    let reasons =
+        run.samples.iter().map(|sample| sample.extra["teacher"]["reasoning"].as_str().unwrap());
+    assert_eq!(
+        Vec::from_iter(reasons),
+        ["Seen: 2 × bus (left, right).", "Seen: 2 × bus, 1 × car.", "Seen: night."]
+    );
+    assert!(run.samples.iter().all(|sample| sample.answers.is_empty()));
+
+    run.train();
+    let mut decoding = GenerateOptions::default();
+    decoding.top_logprobs = Some(2);
+    let reply = run.tuned().generate(&run.samples[0].prompt().unwrap(), &decoding).unwrap();
+    assert_eq!(reply.text, "Answer: Yes");
+    // This model writes a byte at a time.
+    let parting = &reply.logprobs.iter().find(|token| token.bytes == b"Y").unwrap().top;
+    assert_eq!(parting[1].bytes, b"N");
+    assert_close(&[parting[0].logprob.exp(), parting[1].logprob.exp()], &[0.75, 0.25], 0.02);
 }

@@ -1,6 +1,7 @@
 //! Runs of scripted models, from the dataset's file to the page.
 
 mod asking;
+mod comparing;
 mod page;
 mod resuming;
 mod scoring;

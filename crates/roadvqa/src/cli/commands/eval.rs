@@ -2,7 +2,10 @@ use std::num::NonZero;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use vqa_eval::{ChoiceSource, Dataset, Event, ReportOptions, Run, RunOptions, Setup, Shard};
+use vqa_eval::{
+    ChoiceSource, Comparison, Dataset, Event, ReportOptions, Run, RunOptions, Setup, Shard,
+    TableFormat,
+};
 use vqa_metrics::Metric;
 
 use super::score::ScoringFlags;
@@ -77,6 +80,33 @@ enum Action {
         #[command(flatten)]
         saved: SavedRunFlags,
     },
+    /// Make one table of several runs, each with a paired test against the first or the --baseline
+    #[command(
+        after_help = "Example:\n  roadvqa eval compare runs/plain runs/lora runs/roadmind --format latex",
+        mut_arg("format", |format| format.long("dataset-format")),
+        mut_arg("listed", |listed| listed.hide(true)),
+        mut_arg("json", |json| json.help("Print every run's scores as one line of JSON"))
+    )]
+    Compare {
+        /// The runs' folders
+        #[arg(required = true, value_name = "RUN")]
+        runs: Vec<PathBuf>,
+        /// How the table is written
+        #[arg(
+            long = "format",
+            value_name = "FORMAT",
+            value_enum,
+            default_value_t,
+            ignore_case = true,
+            conflicts_with = "json"
+        )]
+        table: Table,
+        /// Add rows for each task and category
+        #[arg(long)]
+        by_category: bool,
+        #[command(flatten)]
+        saved: SavedRunFlags,
+    },
     /// Score a run again without its model, or compare it with a --baseline
     #[command(after_help = "Example:\n  roadvqa eval report runs/cited --baseline runs/plain")]
     Report {
@@ -85,6 +115,14 @@ enum Action {
         #[command(flatten)]
         saved: SavedRunFlags,
     },
+}
+
+#[derive(clap::ValueEnum, Clone, Copy, Default)]
+enum Table {
+    #[default]
+    Text,
+    Csv,
+    Latex,
 }
 
 #[derive(clap::Args)]
@@ -130,6 +168,9 @@ impl Args {
                 let dataset = saved.dataset_of(&shards[0])?;
                 saved.report.write(&Run::merge(out, &dataset, shards)?, out, &saved.runtime)
             }
+            Some(Action::Compare { runs, table, by_category, saved }) => {
+                saved.compare(runs, *table, *by_category)
+            }
             Some(Action::Report { run, saved }) => {
                 saved.report.write(&Run::open(run, &saved.dataset_of(run)?)?, run, &saved.runtime)
             }
@@ -167,6 +208,30 @@ impl Args {
 }
 
 impl SavedRunFlags {
+    fn compare(&self, runs: &[PathBuf], table: Table, by_category: bool) -> anyhow::Result<()> {
+        let (dataset, flags) = (self.dataset_of(&runs[0])?, &self.report);
+        let comparison =
+            flags.with_options(dataset.has_open_questions(), &self.runtime, |options| {
+                Comparison::new(&dataset, runs, options, &mut show_events())
+            })?;
+        for run in &comparison.runs {
+            output::warn(
+                run.scores.warnings.iter().map(|warning| format!("{}: {warning}", run.name)),
+            );
+        }
+        if flags.json {
+            return output::json_line(&comparison);
+        }
+        let format = match table {
+            Table::Text => TableFormat::Text,
+            Table::Csv => TableFormat::Csv,
+            Table::Latex => TableFormat::Latex,
+        };
+        let metrics = flags.metrics.iter().flatten().map(|metric| metric.name());
+        let scores = Vec::from_iter(flags.metrics.iter().map(|_| "accuracy").chain(metrics));
+        Ok(write!(output::Stdout, "{}", comparison.table(format, &scores, by_category))?)
+    }
+
     fn dataset_of(&self, run: &Path) -> anyhow::Result<Dataset> {
         self.report.check()?;
         match &self.dataset {
@@ -189,11 +254,17 @@ impl ReportFlags {
         Ok(())
     }
 
-    fn write(&self, run: &Run, folder: &Path, runtime: &RuntimeFlags) -> anyhow::Result<()> {
+    /// Loads the models that score open questions, if there are any, for as long as `work` takes.
+    fn with_options<T>(
+        &self,
+        has_open_questions: bool,
+        runtime: &RuntimeFlags,
+        work: impl FnOnce(&ReportOptions) -> Result<T, vqa_eval::Error>,
+    ) -> anyhow::Result<T> {
         let papers = || [ReportOptions::WORD_METRICS, &[Metric::SemScore]].concat();
         let mut metrics = self.metrics.clone().unwrap_or_else(papers);
         let (mut embedder, mut judge) = (None, None);
-        if run.has_open_questions() {
+        if has_open_questions {
             judge = self.judge.load(runtime)?;
             metrics.extend(judge.as_ref().map(|_| Metric::GptScore));
             match self.scoring.embedder(&metrics) {
@@ -211,8 +282,13 @@ impl ReportFlags {
         options.open.judge_concurrency = self.judge.concurrency(runtime);
         options.baseline = self.baseline.clone();
         options.listed_samples = self.listed;
-        let scores = run.report(&options, &mut show_events())?;
+        Ok(work(&options)?)
+    }
 
+    fn write(&self, run: &Run, folder: &Path, runtime: &RuntimeFlags) -> anyhow::Result<()> {
+        let scores = self.with_options(run.has_open_questions(), runtime, |options| {
+            run.report(options, &mut show_events())
+        })?;
         for warning in &scores.warnings {
             output::note(format_args!("warning: {warning}"));
         }

@@ -27,6 +27,15 @@ pub(crate) struct Args {
     /// Settings by name: LoRA, LoRA with CAF, or RoadSceneVQA's recipe
     #[arg(long, value_parser = Config::PRESETS, default_value = Config::PRESETS[0], ignore_case = true, conflicts_with = "config")]
     preset: String,
+    /// The passes over the samples [default: the config's]
+    #[arg(long, value_name = "N")]
+    epochs: Option<usize>,
+    /// The model's peak rate; the fusion layer and σ have their own [default: the config's]
+    #[arg(long, value_name = "RATE")]
+    learning_rate: Option<f64>,
+    /// Change one setting, as in fusion.wiring=replace; repeat for several
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
     /// Print the settings as a file for --config, and stop
     #[arg(long)]
     print_config: bool,
@@ -47,9 +56,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> anyhow::Result<()> {
-        let mut config =
+        let config =
             self.config.as_ref().map_or_else(|| Config::preset(&self.preset), Config::read)?;
-        config.workers = self.workers.unwrap_or(config.workers);
+        let named = [
+            self.epochs.map(|epochs| format!("epochs={epochs}")),
+            self.learning_rate.map(|rate| format!("learning_rate={rate:e}")),
+            self.workers.map(|workers| format!("workers={workers}")),
+        ];
+        let config = config.with(self.set.iter().chain(named.iter().flatten()))?;
         if self.print_config {
             return Ok(write!(output::Stdout, "{}", config.to_toml())?);
         }

@@ -10,8 +10,6 @@
 //! # Ok::<(), roadvqa::Error>(())
 //! ```
 
-mod files;
-
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::num::NonZero;
@@ -25,7 +23,7 @@ use serde_json::json;
 use vlm_api::{GenerateOptions, Image, Passage, Prompt, Status, Value, Video, Vlm};
 pub use vqa_eval::Shard;
 
-use self::files::Listing;
+use crate::files::{self, Listing};
 use crate::table::{Format, csv_header, csv_line, json_line};
 use crate::{Error, Report};
 

@@ -1,4 +1,4 @@
-//! Which files a survey asks about.
+//! The pictures and clips in some files and folders.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use crate::Error;
 
 #[derive(Default)]
-pub(super) struct Listing {
+pub(crate) struct Listing {
     /// In the order of the paths given, and within a folder by name.
     pub media: Vec<PathBuf>,
     /// What the folders hold besides.
@@ -19,7 +19,7 @@ pub(super) struct Listing {
 }
 
 /// A file that is named outright is taken whatever its name, and none is taken twice.
-pub(super) fn list(paths: &[PathBuf]) -> Result<Listing, Error> {
+pub(crate) fn list(paths: &[PathBuf]) -> Result<Listing, Error> {
     let (mut listing, mut known) = (Listing::default(), HashSet::new());
     for root in paths {
         root.metadata()

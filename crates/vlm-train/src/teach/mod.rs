@@ -1,14 +1,28 @@
-//! Asks a teacher for its reasoning, and then for its answer in the light of that.
+//! Has a teacher go through samples or pictures, and writes what it said as a dataset.
+
+mod asking;
 
 use std::num::NonZero;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use datasets::{Picture, Sample, Writer};
 use safekeep::{Digest, Journal};
-use vlm_api::{Finish, GenerateOptions, Vlm, concurrently};
+use serde::{Deserialize, Serialize};
+use vlm_api::{GenerateOptions, Image, Prompt, Vlm, concurrently};
 
-use crate::lesson::{Lesson, Position};
+use crate::lesson::Lesson;
 use crate::{Error, Event, OnEvent};
+
+/// Makes the questions about a picture. Of each prompt, the text and the options are taken.
+pub type Quiz<'a> = &'a (dyn Fn(&Image) -> Result<Vec<Prompt>, vlm_api::Error> + Sync);
+
+/// A question, as the journal holds it with its lesson.
+#[derive(Serialize, Deserialize)]
+struct Asked {
+    question: String,
+    options: Vec<String>,
+    lesson: Lesson,
+}
 
 /// How a teacher is asked.
 #[derive(Clone, Debug)]
@@ -18,6 +32,9 @@ pub struct TeachOptions {
     pub generate: GenerateOptions,
     /// What follows the question when the reasoning is asked for.
     pub instruction: String,
+    /// Take the teacher's [observations](vlm_api::Answer::observations) as its reasoning, and ask for none. It suits a
+    /// teacher with a detector.
+    pub observes: bool,
     /// How many samples the teacher is asked about at once.
     pub concurrency: NonZero<usize>,
     /// Replace an output that a finished run wrote. Otherwise it is refused.
@@ -32,6 +49,7 @@ impl Default for TeachOptions {
         Self {
             generate,
             instruction: instruction.into(),
+            observes: false,
             concurrency: NonZero::<usize>::MIN,
             force: false,
         }
@@ -46,7 +64,7 @@ pub struct Taught {
     pub taught: usize,
     /// Those of them that also have its token probabilities.
     pub with_probabilities: usize,
-    /// The samples that are written as they came. A rerun tries them again.
+    /// The samples that are written as they came, or the pictures that are left out. A rerun tries them again.
     pub failed: usize,
 }
 
@@ -60,15 +78,49 @@ pub fn teach(
     options: &TeachOptions,
     on_event: OnEvent,
 ) -> Result<Taught, Error> {
-    let out = out.as_ref();
+    teach_each(samples, None, out.as_ref(), teacher, options, on_event)
+}
+
+/// Like [`teach`], for pictures that have neither questions nor labels. Each of the quiz's questions becomes a sample.
+pub fn teach_pictures(
+    pictures: &[PathBuf],
+    quiz: Quiz,
+    out: impl AsRef<Path>,
+    teacher: &dyn Vlm,
+    options: &TeachOptions,
+    on_event: OnEvent,
+) -> Result<Taught, Error> {
+    let blank = |path: &PathBuf| {
+        let mut sample = Sample::new(path.display().to_string(), "");
+        sample.images.push(Picture::File(path.clone()));
+        sample
+    };
+    teach_each(
+        &Vec::from_iter(pictures.iter().map(blank)),
+        Some(quiz),
+        out.as_ref(),
+        teacher,
+        options,
+        on_event,
+    )
+}
+
+fn teach_each(
+    samples: &[Sample],
+    quiz: Option<Quiz>,
+    out: &Path,
+    teacher: &dyn Vlm,
+    options: &TeachOptions,
+    on_event: OnEvent,
+) -> Result<Taught, Error> {
     safekeep::protect_inputs([out], samples.iter().flat_map(Sample::files))?;
     if !options.force {
-        Journal::<Lesson>::protect_finished(out)?;
+        Journal::<()>::protect_finished(out)?;
     }
     drop(Writer::create(out, None)?);
     let decoding = serde_json::to_string(&options.generate).expect("options are JSON");
-    let identity =
-        teacher.identity().with("instruction", &options.instruction).with("decoding", decoding);
+    let instruction = if options.observes { "none" } else { &options.instruction };
+    let identity = teacher.identity().with("instruction", instruction).with("decoding", decoding);
     let mut journal = Journal::beside(out, identity)?;
 
     let keyed: Vec<(String, &Sample)> =
@@ -83,7 +135,7 @@ pub fn teach(
     concurrently(
         missing.iter(),
         options.concurrency,
-        |(key, sample)| (key, sample, ask(teacher, sample, options)),
+        |(key, sample)| (key, sample, ask(teacher, sample, quiz, options)),
         |(key, sample, lesson)| {
             match lesson {
                 Ok(lesson) => journal.add(key.clone(), lesson)?,
@@ -99,12 +151,23 @@ pub fn teach(
 
     let (mut writer, mut counts) = (Writer::create(out, None)?, Taught::default());
     for &(ref key, sample) in &keyed {
-        let lesson = journal.get(key);
-        *(if lesson.is_some() { &mut counts.taught } else { &mut counts.failed }) += 1;
-        counts.with_probabilities +=
-            usize::from(lesson.is_some_and(|lesson| !lesson.tokens.is_empty()));
-        writer
-            .write(&lesson.map_or_else(|| sample.clone(), |lesson| with_lesson(sample, lesson)))?;
+        let Some(lessons) = journal.get(key) else {
+            counts.failed += 1;
+            if quiz.is_none() {
+                writer.write(sample)?;
+            }
+            continue;
+        };
+        for (number, Asked { question, options, lesson }) in (1..).zip(lessons) {
+            let mut taught = lesson.added_to(sample);
+            if quiz.is_some() {
+                (taught.question, taught.options) = (question.clone(), options.clone());
+                taught.id += &format!(":{number}");
+            }
+            counts.taught += 1;
+            counts.with_probabilities += usize::from(!lesson.tokens.is_empty());
+            writer.write(&taught)?;
+        }
     }
     if counts.taught == 0 {
         journal.remove()?;
@@ -124,42 +187,24 @@ fn key(sample: &Sample) -> String {
     format!("{} {shown}", sample.id)
 }
 
-fn with_lesson(sample: &Sample, lesson: &Lesson) -> Sample {
-    let mut taught = sample.clone();
-    // Through text, which keeps an f32's few digits.
-    let json = serde_json::to_string(lesson).and_then(|json| serde_json::from_str(&json));
-    taught.extra.insert(Sample::TEACHER.into(), json.expect("a lesson is JSON"));
-    taught
-}
-
 fn ask(
     teacher: &dyn Vlm,
     sample: &Sample,
+    quiz: Option<Quiz>,
     options: &TeachOptions,
-) -> Result<Lesson, vlm_api::Error> {
-    let images: Vec<_> = sample.images.iter().map(Picture::decode).collect::<Result<_, _>>()?;
-    // Shown the options, a small model gives a letter and no reasons.
-    let (mut request, mut plain) = (sample.clone(), options.generate.clone());
-    request.question = format!("{}\n{}", sample.question, options.instruction);
-    request.options.clear();
-    plain.top_logprobs = None;
-    let reasoning = teacher.generate(&request.prompt_with(images.clone())?, &plain)?.text;
-
-    let mut lesson = Lesson {
-        model: teacher.name().to_owned(),
-        reasoning: reasoning.trim().to_owned(),
-        answer: String::new(),
-        cut_short: false,
-        tokens: Vec::new(),
+) -> Result<Vec<Asked>, vlm_api::Error> {
+    let images = Image::all(sample.images.iter().map(Picture::decode))?;
+    let questions = match quiz {
+        Some(quiz) => Vec::from_iter(
+            quiz(&images[0])?.into_iter().map(|prompt| (prompt.question(), prompt.options)),
+        ),
+        None => vec![(sample.question.clone(), sample.options.clone())],
     };
-    let reasoned = with_lesson(sample, &lesson).with_reasoning().expect("the sample has a lesson");
-    let answer = teacher.generate(&reasoned.prompt_with(images)?, &options.generate)?;
-    (lesson.answer, lesson.cut_short) =
-        (answer.text.trim().to_owned(), answer.finish != Finish::Complete);
-    lesson.tokens = answer.logprobs.iter().map(Position::from).collect();
-    if lesson.answer.is_empty() {
-        Err(vlm_api::Error::other("the teacher gave no answer"))
-    } else {
-        Ok(lesson)
-    }
+    let ask = |question| {
+        let mut sample = sample.clone();
+        (sample.question, sample.options) = question;
+        let lesson = asking::lesson(teacher, &sample, &images, options)?;
+        Ok(Asked { question: sample.question, options: sample.options, lesson })
+    };
+    questions.into_iter().map(ask).collect()
 }
