@@ -11,7 +11,7 @@ use crate::output;
 /// Add a teacher model's reasoning, answer and token probabilities to each sample; a rerun resumes
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  roadvqa teach --dataset train.jsonl --out taught.jsonl --detector default\n  roadvqa teach --each camera/ --out taught.jsonl --detector default"
+    after_help = "Example:\n  roadvqa teach --dataset train.jsonl --out taught.jsonl --detector default"
 )]
 pub(crate) struct Args {
     /// The samples
