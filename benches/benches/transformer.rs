@@ -2,10 +2,12 @@
 //!
 //! Criterion's "elements a second" are floating-point operations here.
 
+use std::convert::Infallible;
+
 use burn::backend::Flex;
 use burn::tensor::{Distribution, Tensor};
 use criterion::{Criterion, Throughput};
-use tensor_backend::{Cpu, Heads, Kernels, Plain, Precision};
+use tensor_backend::{Cpu, Heads, Kernels, LayerInfo, Plain, Precision};
 
 fn random(rows: usize, columns: usize) -> Tensor<Flex, 2> {
     Tensor::random([rows, columns], Distribution::Normal(0.0, 1.0), &Default::default())
@@ -14,8 +16,10 @@ fn random(rows: usize, columns: usize) -> Tensor<Flex, 2> {
 fn measure(criterion: &mut Criterion, name: &str, kernels: &impl Kernels<Backend = Flex>) {
     let mut group = criterion.benchmark_group(name);
     for (rows, inputs, outputs) in [(1024, 768, 3072), (1024, 3072, 768), (1, 960, 49280)] {
-        let (input, layer) =
-            (random(rows, inputs), kernels.load_linear(random(outputs, inputs).into_data(), None));
+        let mut info = LayerInfo::default();
+        (info.shape, info.has_many_rows) = ([outputs, inputs], rows > 1);
+        let weight = || Ok::<_, Infallible>(random(outputs, inputs).into_data());
+        let (input, Ok(layer)) = (random(rows, inputs), kernels.load_layer(&info, weight, None));
         group.throughput(Throughput::Elements((2 * rows * inputs * outputs) as u64));
         group.bench_function(format!("linear {rows}x{inputs}x{outputs}"), |bencher| {
             bencher.iter(|| kernels.linear(input.clone(), &layer, None));

@@ -6,7 +6,7 @@
 use anyhow::Context;
 use xshell::{Shell, cmd};
 
-use crate::{invariants, llama_cpp, python, templates};
+use crate::{invariants, llama_cpp, programs, python, templates};
 
 /// The examples that end in seconds. The second downloads a small model.
 const QUICK_EXAMPLES: [&str; 2] = ["own_burn_model", "own_vlm"];
@@ -21,6 +21,7 @@ pub(crate) enum Slow {
 }
 
 pub(crate) fn test(shell: &Shell, without_smolvlm: bool, slow: Option<Slow>) -> anyhow::Result<()> {
+    programs::install(shell)?;
     let ignored = shell.var_os("ROADVQA_TEST_DATA").map(|_| "--include-ignored");
     if ignored.is_some() {
         llama_cpp::prepare(shell, without_smolvlm)?;
@@ -73,7 +74,7 @@ pub(crate) fn arm(shell: &Shell) -> anyhow::Result<()> {
         "cargo test --locked --ignore-rust-version --profile gpu-check --target aarch64-unknown-linux-gnu --package tensor-backend --lib"
     );
     test.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
-        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -cpu neoverse-n1 -L /usr/aarch64-linux-gnu")
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER", "qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu")
         .arg("--config=profile.gpu-check.package.tensor-backend.opt-level=2")
         // Its Arm assembly compiles only when inlined.
         .arg("--config=profile.gpu-check.package.gemm-f16.opt-level=3")

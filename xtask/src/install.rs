@@ -7,6 +7,8 @@ use xshell::{Shell, cmd};
 
 const LIBRARIES: [&str; 7] =
     ["adcot-loss", "caf-attention", "datasets", "kg-rag", "roadvqa", "vlm-core", "vqa-metrics"];
+/// A package lacks the workspace's profiles, so an optimised build of it would share nothing with any other.
+const FAST_KERNELS: &str = "profile.dev.package.tensor-backend.opt-level=3";
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(crate) fn check(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> {
@@ -50,7 +52,7 @@ pub(crate) fn check(shell: &Shell, without_smolvlm: bool) -> anyhow::Result<()> 
         cmd!(shell, "cargo install --quiet --force --root installed --locked --git {url} roadvqa"),
         cmd!(
             shell,
-            "cargo install --quiet --force --root installed --config patches.toml --path {from_package}"
+            "cargo install --quiet --force --root installed --debug --config {FAST_KERNELS} --config patches.toml --path {from_package}"
         ),
     ];
     // Cargo takes the workspace's builds and those of its git copy for each other, whatever has changed.

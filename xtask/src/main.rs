@@ -7,6 +7,7 @@ mod gpu;
 mod install;
 mod invariants;
 mod llama_cpp;
+mod programs;
 mod python;
 mod quality;
 mod reference;
@@ -20,7 +21,7 @@ use xshell::Shell;
 #[derive(Parser)]
 #[command(name = "cargo xtask")]
 enum Task {
-    /// Run the tests; with ROADVQA_TEST_DATA set, also those on real models and data
+    /// Install the programs that the tests need, and run them; with ROADVQA_TEST_DATA set, also those on real models and data
     Test {
         /// Leave out the tests on SmolVLM's published weights, where the hub does not serve them
         #[arg(long)]

@@ -70,7 +70,7 @@ impl CafCase {
 }
 
 impl LossCase {
-    /// The operations in the three products that any implementation needs. Ours does the first one twice.
+    /// The operations in the three products that any implementation needs.
     pub fn operations(self) -> f64 {
         (3 * 2 * self.positions * self.width * self.vocabulary) as f64
     }

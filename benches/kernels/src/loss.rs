@@ -1,4 +1,4 @@
-use adcot_loss::{LossBackend, Targets, Teacher, head_losses, reference};
+use adcot_loss::{AdCotLossConfig, LossBackend, Reduction, Targets, Teacher, reference};
 use burn::backend::Autodiff;
 use burn::tensor::backend::AutodiffBackend;
 use burn::tensor::{DType, Tensor};
@@ -38,13 +38,15 @@ where
         &self,
         implementation: Implementation,
     ) -> <Autodiff<B> as AutodiffBackend>::Gradients {
-        let losses = match implementation {
-            Implementation::Kernels => head_losses,
-            Implementation::Burn => reference::head_losses,
-        };
         let [hidden, head] = [&self.hidden, &self.head]
             .map(|input| Tensor::from_inner(input.clone()).require_grad());
-        let losses = losses(hidden, head, &self.targets).expect("the targets fit");
-        (losses.hard + losses.soft).backward()
+        let total = match implementation {
+            Implementation::Kernels => (AdCotLossConfig::new().with_reduction(Reduction::Sum))
+                .init(&hidden.device())
+                .and_then(|loss| Ok(loss.forward(hidden, head, &self.targets)?.total)),
+            Implementation::Burn => reference::head_losses(hidden, head, &self.targets)
+                .map(|losses| losses.hard + losses.soft),
+        };
+        total.expect("the targets fit").backward()
     }
 }

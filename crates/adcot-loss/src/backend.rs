@@ -7,7 +7,8 @@ use burn::tensor::backend::Backend;
 use burn::tensor::ops::FloatTensor;
 use ndarray::Array2;
 
-use crate::reference;
+use crate::plan::Plan;
+use crate::{Error, HeadLosses, head, reference};
 
 /// The logit of an empty bucket. It acts as −∞, but gives zero instead of NaN when multiplied by zero.
 pub(crate) const EMPTY: f32 = -1e30;
@@ -52,6 +53,17 @@ impl<T> Logits<T> {
     }
 }
 
+/// Gives the weights of the hard and the soft loss in the total, up to a factor. On a GPU, calling it would wait.
+pub(crate) type Weights<'a> = &'a dyn Fn() -> Option<[f32; 2]>;
+
+/// A summary, and the gradients of the hidden states and the head for the losses at these weights.
+#[derive(Debug)]
+pub struct Ahead<T> {
+    pub(crate) summary: T,
+    pub(crate) weights: [f32; 2],
+    pub(crate) gradients: [Option<T>; 2],
+}
+
 /// A backend that the loss runs on. Use it as a bound in code that is generic over the backend.
 ///
 /// A new backend starts with an empty `impl`, which computes in plain burn operations and keeps all the logits.
@@ -60,6 +72,16 @@ pub trait LossBackend: Backend {
     #[doc(hidden)]
     fn summarise_logits(logits: Logits<FloatTensor<Self>>) -> FloatTensor<Self> {
         reference::summarise::<Self>(logits)
+    }
+
+    /// Both losses, for a caller that may know how it will weigh them.
+    #[doc(hidden)]
+    fn losses(
+        logits: Logits<FloatTensor<Self>>,
+        plan: Arc<Plan>,
+        _weights: Weights,
+    ) -> Result<HeadLosses<Self>, Error> {
+        head::from_summary(Self::summarise_logits(logits), &plan)
     }
 }
 
@@ -72,6 +94,17 @@ pub trait LossGradients: LossBackend {
         gradient: FloatTensor<Self>,
         wanted: [bool; 2],
     ) -> [Option<FloatTensor<Self>>; 2];
+
+    /// Both passes at once, which spares the second computing of the logits. `None` where that is not offered.
+    #[doc(hidden)]
+    fn summarise_ahead(
+        _logits: &Logits<FloatTensor<Self>>,
+        _plan: &Plan,
+        _weights: Weights,
+        _wanted: [bool; 2],
+    ) -> Option<Ahead<FloatTensor<Self>>> {
+        None
+    }
 }
 
 /// Cuts the vocabulary into chunks of `size` tokens.

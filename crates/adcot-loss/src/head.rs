@@ -28,17 +28,25 @@ pub struct HeadLosses<B: Backend> {
 ///
 /// - `hidden`: `[positions, width]`. Only the supervised positions cost time.
 /// - `head`: `[vocabulary, width]`, as embeddings and PyTorch's heads are stored. Transpose the weight of a burn
-///   `Linear`, which copies nothing. A head that needs no gradient saves a quarter of the time.
+///   `Linear`, which copies nothing. A head that needs no gradient saves a third of the time.
+///
+/// With both labels and a teacher, [`AdCotLoss`](crate::AdCotLoss) is quicker on the CPU. It knows the weights of the two
+/// losses in advance, and so need not compute the logits again for the backward pass.
 pub fn head_losses<B: LossBackend>(
     hidden: Tensor<B, 2>,
     head: Tensor<B, 2>,
     targets: &Targets<B>,
 ) -> Result<HeadLosses<B>, Error> {
-    losses_with(B::summarise_logits, hidden, head, targets)
+    let compute = |logits, plan: Arc<Plan>| {
+        // Any weight of a lone term is right, up to a factor.
+        let weights = plan.has_terms.contains(&false).then_some([1.0; 2]);
+        B::losses(logits, plan, &|| weights)
+    };
+    losses_with(compute, hidden, head, targets)
 }
 
 pub(crate) fn losses_with<B: Backend>(
-    summarise: fn(Logits<FloatTensor<B>>) -> FloatTensor<B>,
+    compute: impl FnOnce(Logits<FloatTensor<B>>, Arc<Plan>) -> Result<HeadLosses<B>, Error>,
     hidden: Tensor<B, 2>,
     head: Tensor<B, 2>,
     targets: &Targets<B>,
@@ -58,16 +66,23 @@ pub(crate) fn losses_with<B: Backend>(
         return Ok(HeadLosses { hard: zero.clone(), soft: zero });
     }
 
-    let summary = summarise(Logits {
+    let logits = Logits {
         hidden: into_primitive(select_rows(hidden, &plan.positions)),
         head: into_primitive(head),
         listed: Arc::new(plan.listed.clone()),
         teacher: teacher.map(into_primitive),
         teacher_rows: plan.dense_rows.as_slice().into(),
-    });
+    };
+    compute(logits, Arc::new(plan))
+}
+
+pub(crate) fn from_summary<B: Backend>(
+    summary: FloatTensor<B>,
+    plan: &Plan,
+) -> Result<HeadLosses<B>, Error> {
     let summary = from_primitive(summary);
-    check_dense_mass(&summary, &plan)?;
-    Ok(losses_from_summary(summary, &plan))
+    check_dense_mass(&summary, plan)?;
+    Ok(losses_from_summary(summary, plan))
 }
 
 /// Refuses a dense teacher that holds logits or probabilities. On a GPU, this waits for the summary.

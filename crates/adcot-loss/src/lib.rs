@@ -6,7 +6,7 @@
 //! ```
 //!
 //! [`AdCotLoss`] is the whole of it, and its two parts serve alone. [`head_losses`] fuses both terms with the output
-//! head, so that no `positions × vocabulary` array is ever made. [`UncertaintyWeights`] balances any number of tasks.
+//! head, so that the logits of all positions never exist at once. [`UncertaintyWeights`] balances any number of tasks.
 //!
 //! ```
 //! use adcot_loss::{AdCotLoss, AdCotLossConfig, Targets, Teacher};

@@ -4,10 +4,10 @@ use burn::tensor::backend::Backend;
 use burn::tensor::{DType, Tensor};
 use serde::{Deserialize, Serialize};
 
+use crate::autodiff::pair;
+use crate::head::losses_with;
 use crate::weights::DEFAULT_LIMIT;
-use crate::{
-    Counts, Error, LossBackend, Targets, UncertaintyWeights, UncertaintyWeightsConfig, head_losses,
-};
+use crate::{Counts, Error, LossBackend, Targets, UncertaintyWeights, UncertaintyWeightsConfig};
 
 /// How a loss is combined over its positions.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub struct Loss<B: Backend> {
 }
 
 impl<B: LossBackend> AdCotLoss<B> {
-    /// The loss of one batch. The arguments are those of [`head_losses`].
+    /// The loss of one batch. The arguments are those of [`head_losses`](crate::head_losses).
     pub fn forward(
         &self,
         hidden: Tensor<B, 2>,
@@ -92,7 +92,16 @@ impl<B: LossBackend> AdCotLoss<B> {
         }
         let (all_hard, all_soft) = (step.hard.max(1) as f32, step.soft.max(1) as f32);
 
-        let sums = head_losses(hidden, head, targets)?;
+        let weights = || {
+            let [hard, soft] = pair(self.weights.variances().detach()).map(f32::recip);
+            Some(if self.reduction == Reduction::Mean {
+                [hard / all_hard, soft / all_soft]
+            } else {
+                [hard, soft]
+            })
+        };
+        let sums =
+            losses_with(|logits, plan| B::losses(logits, plan, &weights), hidden, head, targets)?;
         let (hard, soft) = match self.reduction {
             Reduction::Mean => (sums.hard / all_hard, sums.soft / all_soft),
             Reduction::Sum => (sums.hard, sums.soft),

@@ -5,15 +5,19 @@
 use std::collections::HashSet;
 
 use burn::tensor::backend::Backend;
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayView1, s};
 
+use crate::backend::{EMPTY, column};
 use crate::{Error, Targets, Teacher};
 
 /// How far from 1 the probabilities may add up to, as they can once their logarithms are rounded to bf16.
 pub(crate) const MASS_TOLERANCE: f64 = 0.05;
 
 /// Every array has a row for each supervised position. The last bucket is that of the unlisted tokens.
-pub(crate) struct Plan {
+#[derive(Debug)]
+pub struct Plan {
+    /// Whether any position has a label, and whether any has a teacher.
+    pub(crate) has_terms: [bool; 2],
     /// Which hidden states are supervised.
     pub(crate) positions: Vec<usize>,
     /// The token in each bucket but the last.
@@ -51,6 +55,7 @@ impl Plan {
         };
 
         let mut plan = Self::empty(supervised.collect(), most_named + 1);
+        plan.has_terms = [targets.counts().hard > 0, targets.counts().soft > 0];
         for (index, position) in plan.positions.clone().into_iter().enumerate() {
             match (&targets.teacher, teacher_rows[position]) {
                 (Some(Teacher::TopK(rows)), Some(row)) => {
@@ -66,9 +71,34 @@ impl Plan {
         Ok(plan)
     }
 
+    /// The gradient of `hard · CE + soft · KL` in one position's summary, as autodiff would find it.
+    pub(crate) fn slope(
+        &self,
+        index: usize,
+        summary: ArrayView1<f32>,
+        [hard, soft]: [f32; 2],
+    ) -> Array1<f32> {
+        let listed = self.listed.ncols();
+        let buckets = summary.slice(s![..=listed + column::REST]);
+        let (label, p, rest) =
+            (self.label.row(index), self.probabilities.row(index), self.rest[index]);
+        let mut unnamed = buckets.to_owned();
+        unnamed.zip_mut_with(&self.named.row(index), |logit, &named| {
+            *logit = if named { EMPTY } else { *logit }
+        });
+
+        let mass = hard * label.sum() + soft * (p.sum() + rest + summary[listed + column::MASS]);
+        let targets = &label * hard + (softmax(unnamed.view()) * rest + p) * soft;
+        let mut slope = Array1::zeros(summary.len());
+        slope.slice_mut(s![..buckets.len()]).assign(&(softmax(buckets) * mass - targets));
+        slope[listed + column::CROSS] = soft;
+        slope
+    }
+
     fn empty(positions: Vec<usize>, listed: usize) -> Self {
         let rows = positions.len();
         Self {
+            has_terms: [false; 2],
             positions,
             listed: Array2::default((rows, listed)),
             dense_rows: vec![None; rows],
@@ -101,6 +131,12 @@ impl Plan {
         listed[bucket] = Some(label);
         self.label[[index, bucket]] = 1.0;
     }
+}
+
+fn softmax(logits: ArrayView1<f32>) -> Array1<f32> {
+    let greatest = logits.fold(EMPTY, |greatest, &logit| greatest.max(logit));
+    let odds = logits.mapv(|logit| (logit - greatest).exp());
+    &odds / odds.sum()
 }
 
 fn probabilities(tokens: &[(u32, f32)]) -> impl Iterator<Item = f64> {

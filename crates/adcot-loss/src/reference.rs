@@ -7,7 +7,7 @@ use ndarray::Array1;
 use tensor_backend::{from_primitive, into_primitive};
 
 use crate::backend::{EMPTY, Logits};
-use crate::head::{log_sum_exp, losses_with, matrix};
+use crate::head::{from_summary, log_sum_exp, losses_with, matrix};
 use crate::{Error, HeadLosses, Targets};
 
 /// What [`crate::head_losses`] computes, with no custom kernel. It keeps several `positions × vocabulary` arrays.
@@ -16,7 +16,7 @@ pub fn head_losses<B: Backend>(
     head: Tensor<B, 2>,
     targets: &Targets<B>,
 ) -> Result<HeadLosses<B>, Error> {
-    losses_with(summarise::<B>, hidden, head, targets)
+    losses_with(|logits, plan| from_summary(summarise::<B>(logits), &plan), hidden, head, targets)
 }
 
 pub(crate) fn summarise<B: Backend>(inputs: Logits<FloatTensor<B>>) -> FloatTensor<B> {

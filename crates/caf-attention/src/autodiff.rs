@@ -1,4 +1,4 @@
-//! Registers the backward passes with burn's autodiff. Only the inputs are kept for them.
+//! Registers the backward passes with burn's autodiff.
 
 use burn::backend::Autodiff;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
@@ -30,11 +30,10 @@ impl<B: CafGradients, C: CheckpointStrategy> CafBackend for Autodiff<B, C> {
     }
 
     fn caf_direct(query: FloatTensor<Self>, keys: Keys<FloatTensor<Self>>) -> FloatTensor<Self> {
-        let inner_query = query.primitive.clone();
         let inner_keys = keys.clone().map(|tensor| tensor.primitive);
-        let output = B::caf_direct(inner_query.clone(), inner_keys.clone());
+        let (output, backward) = B::caf_direct_with_backward(query.primitive.clone(), inner_keys);
         record::<B, C, 3>([query, keys.key, keys.value], output, move |gradient, _| {
-            B::caf_direct_backward(inner_query, inner_keys, gradient).map(Some)
+            backward(gradient).map(Some)
         })
     }
 }

@@ -24,6 +24,9 @@ impl<T> Keys<T> {
     }
 }
 
+/// From the output's gradient to those of the query, the key and the value.
+pub(crate) type Backward<T> = Box<dyn FnOnce(T) -> [T; 3] + Send>;
+
 /// A backend that CAF runs on. Use it as a bound in code that is generic over the backend.
 ///
 /// A new backend starts with an empty `impl`, which computes in plain burn operations.
@@ -74,4 +77,14 @@ pub trait CafGradients: CafBackend {
         keys: Keys<FloatTensor<Self>>,
         gradient: FloatTensor<Self>,
     ) -> [FloatTensor<Self>; 3];
+
+    /// The output of `caf_direct`, and its backward pass, which may keep more than the inputs.
+    #[doc(hidden)]
+    fn caf_direct_with_backward(
+        query: FloatTensor<Self>,
+        keys: Keys<FloatTensor<Self>>,
+    ) -> (FloatTensor<Self>, Backward<FloatTensor<Self>>) {
+        let output = Self::caf_direct(query.clone(), keys.clone());
+        (output, Box::new(move |gradient| Self::caf_direct_backward(query, keys, gradient)))
+    }
 }

@@ -52,6 +52,14 @@ impl Error {
     pub(crate) fn file(path: &Path, reason: impl fmt::Display) -> Self {
         Self::File { path: path.to_owned(), reason: reason.to_string() }
     }
+
+    #[cfg(not(all(feature = "parquet", feature = "xlsx")))]
+    pub(crate) fn not_built(path: &Path, feature: &str) -> Self {
+        Self::file(
+            path,
+            format!("reading it needs the feature `{feature}` of the crate `datasets`"),
+        )
+    }
 }
 
 impl From<safekeep::Error> for Error {

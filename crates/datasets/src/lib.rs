@@ -16,6 +16,12 @@
 //! }
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! The default features `parquet` and `xlsx` add those readers, which take longer to build than all the rest.
+#![cfg_attr(
+    not(all(feature = "parquet", feature = "xlsx")),
+    allow(dead_code, reason = "those readers use it")
+)]
 
 mod benchmark;
 mod check;

@@ -52,7 +52,7 @@ impl<T: Copy> Classifier<T> {
             }
         };
         let mut scores = vec![0.0; self.classes.len()];
-        for question in Features::of_each(&[question], embedder)? {
+        for question in Features::of_each(&[question], embedder.embed(&[question])?) {
             for (example, coefficients) in fitted.examples.iter().zip(&fitted.coefficients) {
                 add_scaled(&mut scores, coefficients, question.likeness(example));
             }
@@ -70,7 +70,7 @@ impl<T: Copy> Classifier<T> {
                 (0..self.classes.len()).map(|other| f64::from(other == class)).collect(),
             );
         }
-        let examples = Features::of_each(&texts, embedder)?;
+        let examples = Features::of_each(&texts, embedder.embed_examples(&texts)?);
         let row = |(index, example): (usize, &Features)| {
             let mut row: Vec<f64> =
                 examples[..=index].iter().map(|other| example.likeness(other)).collect();
@@ -83,14 +83,14 @@ impl<T: Copy> Classifier<T> {
 }
 
 impl Features {
-    fn of_each(texts: &[&str], embedder: &dyn Embedder) -> Result<Vec<Self>, Error> {
+    fn of_each(texts: &[&str], vectors: Vec<Vec<f32>>) -> Vec<Self> {
         let features = |(text, vector): (&&str, Vec<f32>)| {
             let Tokens(words) = Tokens::new(text);
             let before = [""].into_iter().chain(words.iter().map(String::as_str));
             let pairs = before.zip(&words).map(|(before, word)| format!("{before} {word}"));
             Self { vector, grams: pairs.chain(words.iter().cloned()).collect() }
         };
-        Ok(texts.iter().zip(embedder.embed(texts)?).map(features).collect())
+        texts.iter().zip(vectors).map(features).collect()
     }
 
     /// The sum of two cosines.

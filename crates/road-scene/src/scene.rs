@@ -1,5 +1,7 @@
 //! Turns a detector's raw boxes into what is on the road.
 
+use std::cmp::Ordering;
+
 use image::{DynamicImage, RgbImage};
 use vlm_api::{BoundingBox, Image, Kind, Observation};
 
@@ -130,13 +132,10 @@ impl Scene {
     }
 
     pub(crate) fn side(&self, place: usize) -> Side {
-        const MIDDLE: f32 = 0.07;
-        let bounds = self.bounds(place);
-        let reach = (0.3 * bounds.width() / self.image.width() as f32).max(MIDDLE);
-        match self.offset(bounds) {
-            offset if offset < -reach => Side::Left,
-            offset if offset > reach => Side::Right,
-            _ => Side::Middle,
+        match self.bounds(place).side(self.image.width() as f32) {
+            Ordering::Less => Side::Left,
+            Ordering::Equal => Side::Middle,
+            Ordering::Greater => Side::Right,
         }
     }
 

@@ -7,10 +7,9 @@ use road_scene::{SceneConfig, SceneOptions, SceneVlm};
 use vlm_api::{
     Answer, Embedder, GenerateOptions, Identity, OnText, OptionScores, Perceiver, Prompt, Step, Vlm,
 };
-use vlm_core::{LoadOptions, LocalDetector, LocalEmbedder, LocalVlm};
+use vlm_core::{Lazy, LoadOptions, LocalDetector, LocalEmbedder, LocalVlm};
 
 use crate::conversation::{FollowUps, within_context};
-use crate::lazy_embedder::LazyEmbedder;
 use crate::{Documents, Error, Selection};
 
 /// A model, a detector and the documents that they answer from, with the defaults of the `roadvqa` command.
@@ -47,6 +46,7 @@ pub struct AssistantBuilder {
     detector: Selection,
     perceiver: Option<Arc<dyn Perceiver>>,
     scene: SceneConfig,
+    is_lazy: bool,
 }
 
 impl Assistant {
@@ -145,10 +145,19 @@ impl AssistantBuilder {
         Self { scene, ..self }
     }
 
+    /// Leaves the language model and the reader [unread](Lazy) until a question needs them. That suits a program that
+    /// asks one question, which often needs neither.
+    pub fn lazy(self) -> Self {
+        Self { is_lazy: true, ..self }
+    }
+
     /// Indexes the documents and loads the models.
     pub fn build(self) -> Result<Assistant, Error> {
         let name = self.model.clone().unwrap_or(LocalVlm::DEFAULT.to_owned());
         let load = self.load.clone();
+        if self.is_lazy {
+            return self.build_with(|| Ok(Lazy::vlm(&name, &load)?));
+        }
         self.build_with(|| Ok(LocalVlm::load(&name, &load)?))
     }
 
@@ -170,7 +179,7 @@ impl AssistantBuilder {
         let bare: Arc<dyn Vlm> = Arc::new(load()?);
         let Some(embedder) = embedder.map(Arc::new) else {
             let name = self.documents.embedder.unwrap_or(LocalEmbedder::DEFAULT.to_owned());
-            let embedder = Arc::new(LazyEmbedder::new(name, self.documents.load));
+            let embedder = Arc::new(Lazy::embedder(&name, &self.documents.load));
             return Ok(Assistant {
                 model: Box::new(bare.clone()),
                 bare,
@@ -209,10 +218,8 @@ impl AssistantBuilder {
         let mut scene = SceneOptions::default();
         (scene.config, scene.explain) = (self.scene, options.explain);
         let Some(index) = index else {
-            return Ok(match detector {
-                Some(detector) => Box::new(SceneVlm::new(model, detector, embedder, scene)),
-                None => Box::new(model),
-            });
+            let detector = detector.expect("without documents, only a detector needs an embedder");
+            return Ok(Box::new(SceneVlm::new(model, detector, embedder, scene)));
         };
 
         // An unchecked reply needs a reranker only for the search, and only one mode has a use for it.
@@ -222,7 +229,7 @@ impl AssistantBuilder {
             options.search.reranker = documents.load_reranker(&embedder)?;
         }
         if options.reader.is_none() && options.search.reranker.is_some() && !options.bare {
-            options.reader = documents.load_reader(&embedder)?;
+            options.reader = documents.load_reader(&embedder, self.is_lazy)?;
         }
         let cited = CitedVlm::new(model.clone(), embedder.clone(), index, options)?;
         Ok(match detector {

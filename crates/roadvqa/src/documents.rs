@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kg_rag::{AddOptions, Extractor, Index, Progress, Report};
 use safekeep::{Lock, cache};
 use vlm_api::{Embedder, Reader, Reranker};
-use vlm_core::{LoadOptions, LocalEmbedder, LocalReader, LocalReranker};
+use vlm_core::{Lazy, LoadOptions, LocalEmbedder, LocalReader, LocalReranker};
 
 use crate::Error;
 
@@ -163,8 +163,12 @@ impl Documents {
     pub(crate) fn load_reader(
         &self,
         embedder: &dyn Embedder,
+        is_lazy: bool,
     ) -> Result<Option<Arc<dyn Reader>>, Error> {
         let Some(name) = self.reader.name(LocalReader::DEFAULT, embedder) else { return Ok(None) };
+        if is_lazy {
+            return Ok(Some(Arc::new(Lazy::reader(name, &self.load)?)));
+        }
         Ok(Some(Arc::new(LocalReader::load(name, &self.load)?)))
     }
 

@@ -68,6 +68,6 @@ pub enum Error {
     Answer(#[from] vlm_api::Error),
 }
 
-fn listed(paths: &[PathBuf]) -> String {
+pub(crate) fn listed(paths: &[PathBuf]) -> String {
     Vec::from_iter(paths.iter().map(|path| path.display().to_string())).join(", ")
 }

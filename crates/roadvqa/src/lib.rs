@@ -19,7 +19,6 @@ mod documents;
 mod error;
 mod event_log;
 mod files;
-mod lazy_embedder;
 mod report;
 pub mod survey;
 mod table;

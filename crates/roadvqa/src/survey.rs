@@ -98,8 +98,7 @@ impl Survey {
         safekeep::protect_inputs([out], &listing.media)?;
         safekeep::check_writable(out)?;
         if listing.media.is_empty() {
-            let paths =
-                Vec::from_iter(paths.iter().map(|path| path.display().to_string())).join(", ");
+            let paths = crate::error::listed(paths);
             return Err(Error::Survey(format!("found no picture or clip in {paths}")));
         }
         if questions.is_empty()

@@ -31,6 +31,8 @@ pub struct LayerInfo {
     pub shape: [usize; 2],
     /// Whether it keeps 8 bits where others get 4.
     pub is_sensitive: bool,
+    /// Whether it always gets a hundred rows or more at once, as an encoder's layers do. It may then round otherwise.
+    pub has_many_rows: bool,
     /// The mean square of each input, by which rounding to 4 bits weighs its errors. If empty, all count alike.
     pub importance: Vec<f32>,
     /// A path, less its extension, at which rounded weights are kept. It must change when the weights or their importance do.

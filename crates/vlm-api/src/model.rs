@@ -71,6 +71,11 @@ pub trait Embedder: Send + Sync {
         self.embed(texts)
     }
 
+    /// As [`embed`](Self::embed), for texts that every run will ask for again. Their vectors may be kept on disk.
+    fn embed_examples(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+        self.embed(texts)
+    }
+
     /// How many tokens it reads of these texts, if that is known.
     fn count_tokens(&self, _texts: &[&str]) -> Option<usize> {
         None
@@ -263,6 +268,10 @@ macro_rules! forward_through {
 
             fn embed_documents(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
                 (**self).embed_documents(texts)
+            }
+
+            fn embed_examples(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+                (**self).embed_examples(texts)
             }
 
             fn count_tokens(&self, texts: &[&str]) -> Option<usize> {

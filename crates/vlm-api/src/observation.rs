@@ -136,6 +136,15 @@ impl BoundingBox {
         [self.x0.midpoint(self.x1), self.y0.midpoint(self.y1)]
     }
 
+    /// Whether it is to the left of a picture's middle, in it or to its right. A wide box is in the middle for longer.
+    #[doc(hidden)]
+    pub fn side(self, picture_width: f32) -> std::cmp::Ordering {
+        const MIDDLE: f32 = 0.07;
+        let reach = (0.3 * self.width() / picture_width).max(MIDDLE);
+        let offset = self.centre()[0] / picture_width - 0.5;
+        (offset > reach).cmp(&(offset < -reach))
+    }
+
     /// The part that is in both.
     #[must_use]
     pub fn intersection(self, other: Self) -> Self {

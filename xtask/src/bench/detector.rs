@@ -10,7 +10,7 @@ use super::inference::Run;
 use super::process::measure;
 use super::{Comparison, median, short};
 
-const MODEL: &str = "facebook/detr-resnet-50";
+pub(super) const MODEL: &str = "facebook/detr-resnet-50";
 /// A count needs no language model, so one with random weights stands in.
 const UNUSED_MODEL: &str = "crates/vlm-core/tests/fixtures/tiny-smolvlm";
 

@@ -1,4 +1,4 @@
-//! `roadvqa ask` beside transformers and llama.cpp.
+//! `roadvqa ask` beside transformers and llama.cpp, and its networks that see beside the CPU runtimes.
 //!
 //! We start a new process for each run. transformers is warmed up first, and is tried at both
 //! precisions; each measure is compared at the one at which transformers does better.
@@ -11,16 +11,17 @@ use xshell::{Shell, cmd};
 
 use super::llama_cpp::Case;
 use super::process::{build, measure};
-use super::{Comparison, detector, median, short};
+use super::runtimes::Runtimes;
+use super::{Comparison, detector, llama_cpp, median, runtimes, short};
 use crate::python;
 
 const PEER: &str = "transformers";
 pub(super) const QUESTION: &str = "Describe this picture in as much detail as you can.";
 pub(super) const TOKENS: &str = "64";
 
-const PEERS: [&str; 2] = [PEER, "llama.cpp"];
+const PEERS: [&str; 4] = [PEER, llama_cpp::PEER, runtimes::PEERS[0], runtimes::PEERS[1]];
 
-/// First token, decoding, memory, throughput and the detector, beside transformers and llama.cpp
+/// First token, decoding, memory, throughput, the encoder and the detector, beside four peers
 #[derive(clap::Args)]
 pub(super) struct Args {
     /// The peers to run
@@ -44,7 +45,7 @@ pub(super) struct Args {
     /// Threads on both sides [default: one for each core]
     #[arg(long)]
     threads: Option<usize>,
-    /// The runs of which the median is taken
+    /// The turns of which the median is taken
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u8).range(1..))]
     runs: u8,
     /// Time the detector, and no language model
@@ -108,7 +109,7 @@ fn shared_flags<'a>(
 impl Args {
     pub(super) fn run(self, shell: &Shell) -> anyhow::Result<Vec<Comparison>> {
         let (roadvqa, mut comparisons) = (build(shell, "roadvqa")?, Vec::new());
-        if self.peers.iter().any(|peer| peer == PEER) {
+        if self.wants(PEER) {
             let programs = (roadvqa.clone(), python::with(shell, "torch")?);
             if self.video.is_none() {
                 comparisons.extend(detector::compare(
@@ -123,11 +124,24 @@ impl Args {
                 comparisons.extend(self.beside_transformers(shell, &programs)?);
             }
         }
-        if self.peers.iter().any(|peer| peer != PEER) && self.video.is_none() && !self.only_detector
-        {
+        if self.wants(llama_cpp::PEER) && self.video.is_none() && !self.only_detector {
             comparisons.extend(self.beside_llama_cpp(shell, &roadvqa)?);
         }
+        let peers = Vec::from_iter(runtimes::PEERS.into_iter().filter(|peer| self.wants(peer)));
+        if !peers.is_empty() && self.video.is_none() {
+            let runtimes =
+                Runtimes::new(shell, &peers, &self.file()?, &self.threads()?, self.runs)?;
+            // SmolVLM's sizes have encoders of one shape.
+            if let Some(model) = self.models.last().filter(|_| !self.only_detector) {
+                comparisons.extend(runtimes.compare(shell, "encoder", model)?);
+            }
+            comparisons.extend(runtimes.compare(shell, "detector", detector::MODEL)?);
+        }
         Ok(comparisons)
+    }
+
+    fn wants(&self, peer: &str) -> bool {
+        self.peers.iter().any(|wanted| wanted == peer)
     }
 
     fn beside_llama_cpp(&self, shell: &Shell, roadvqa: &Path) -> anyhow::Result<Vec<Comparison>> {

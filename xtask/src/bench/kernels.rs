@@ -3,9 +3,10 @@
 
 use anyhow::Context;
 use serde::Deserialize;
-use xshell::{Shell, cmd};
+use xshell::Shell;
 
 use super::Comparison;
+use super::process::build;
 use crate::python;
 
 const MEASURES: [(&str, &str); 4] =
@@ -39,8 +40,7 @@ impl Args {
         if self.peers.iter().any(|peer| peer == "pytorch") {
             flags.push(format!("--python={}", python::with(shell, "torch")?.display()));
         }
-        let lines = cmd!(shell, "cargo run --release --quiet --package kernel-bench -- {flags...}")
-            .read()?;
+        let lines = shell.cmd(build(shell, "kernel-bench")?).args(flags).read()?;
         lines.lines().map(comparison).collect()
     }
 }

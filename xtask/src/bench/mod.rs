@@ -1,12 +1,14 @@
 //! Benchmarks that run a peer in turn with us, and print the ratios.
 
+mod ask;
 mod detector;
 mod inference;
 mod kernels;
 mod llama_cpp;
 mod metrics;
-mod process;
+pub(crate) mod process;
 mod retrieval;
+mod runtimes;
 mod serving;
 mod training;
 
@@ -24,6 +26,7 @@ pub(crate) struct Args {
 
 #[derive(clap::Subcommand)]
 enum Suite {
+    Ask(ask::Args),
     Inference(inference::Args),
     Kernels(kernels::Args),
     Metrics(metrics::Args),
@@ -46,6 +49,15 @@ struct Comparison {
     /// The least and the greatest ratio among runs that were taken in turns.
     #[serde(skip_serializing_if = "Option::is_none")]
     spread: Option<[f64; 2]>,
+    /// How far our result and the peer's are from the exact one.
+    #[serde(flatten)]
+    errors: Option<Errors>,
+}
+
+#[derive(Clone, Copy, Serialize)]
+struct Errors {
+    our_error: f64,
+    their_error: f64,
 }
 
 /// Our figure and the peer's, from each of several turns.
@@ -99,7 +111,17 @@ impl Comparison {
         theirs: f64,
         unit: &'static str,
     ) -> Self {
-        Self { measure, case, peer, ours, theirs, ratio: theirs / ours, unit, spread: None }
+        Self {
+            measure,
+            case,
+            peer,
+            ours,
+            theirs,
+            ratio: theirs / ours,
+            unit,
+            spread: None,
+            errors: None,
+        }
     }
 
     /// Compares rates, of which more is better.
@@ -111,13 +133,24 @@ impl Comparison {
         theirs: f64,
         unit: &'static str,
     ) -> Self {
-        Self { measure, case, peer, ours, theirs, ratio: ours / theirs, unit, spread: None }
+        Self {
+            measure,
+            case,
+            peer,
+            ours,
+            theirs,
+            ratio: ours / theirs,
+            unit,
+            spread: None,
+            errors: None,
+        }
     }
 }
 
 impl Args {
     pub(crate) fn run(self, shell: &Shell) -> anyhow::Result<()> {
         let comparisons = match self.suite {
+            Suite::Ask(args) => args.run(shell)?,
             Suite::Inference(args) => args.run(shell)?,
             Suite::Kernels(args) => args.run(shell)?,
             Suite::Training(args) => args.run(shell)?,
@@ -134,13 +167,19 @@ impl Args {
             if self.json {
                 println!("{}", serde_json::to_string(&comparison)?);
             } else {
-                let Comparison { measure, case, peer, ours, theirs, ratio, unit, spread } =
+                let Comparison { measure, case, peer, ours, theirs, ratio, unit, spread, errors } =
                     comparison;
                 let spread = spread
                     .map(|[least, most]| format!(" ({least:.2} to {most:.2})"))
                     .unwrap_or_default();
+                let [our_error, their_error] = errors
+                    .map(|errors| {
+                        [errors.our_error, errors.their_error]
+                            .map(|error| format!(", error {error:.4}"))
+                    })
+                    .unwrap_or_default();
                 println!(
-                    "| {measure} | {case} | {peer} | {} {unit} | {} {unit} | {ratio:.2}{spread} |",
+                    "| {measure} | {case} | {peer} | {} {unit}{our_error} | {} {unit}{their_error} | {ratio:.2}{spread} |",
                     rounded(ours),
                     rounded(theirs)
                 );
@@ -163,5 +202,14 @@ fn short(model: &str) -> &str {
 fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     let mut values: Vec<f64> = values.into_iter().collect();
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_median_of_an_even_count_lies_between_the_middle_two() {
+        assert_eq!(super::median([9.0, 1.0, 2.0]), 2.0);
+        assert_eq!(super::median([9.0, 1.0, 2.0, 4.0]), 3.0);
+    }
 }

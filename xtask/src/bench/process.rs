@@ -31,11 +31,11 @@ pub(super) fn measure<T: DeserializeOwned>(command: Cmd) -> anyhow::Result<Measu
     })
 }
 
-/// Builds a package's program, and returns its path.
-pub(super) fn build(shell: &Shell, package: &str) -> anyhow::Result<PathBuf> {
+/// Builds a program, and returns its path. It is built as the tests build it, since other features would build all again.
+pub(crate) fn build(shell: &Shell, program: &str) -> anyhow::Result<PathBuf> {
     let messages = cmd!(
         shell,
-        "cargo build --release --package {package} --message-format json-render-diagnostics"
+        "cargo build --release --workspace --bin {program} --message-format json-render-diagnostics"
     )
     .read()?;
     let mut messages =

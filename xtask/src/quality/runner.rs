@@ -48,14 +48,7 @@ impl<'a> Runner<'a> {
             .context("set ROADVQA_TEST_DATA; see docs/contributing.md")?;
         let command = match command {
             Some(command) => std::path::absolute(command)?,
-            None => {
-                cmd!(shell, "cargo build --release --locked --package roadvqa").run()?;
-                let target = shell.var("CARGO_TARGET_DIR").unwrap_or("target".into());
-                shell
-                    .current_dir()
-                    .join(target)
-                    .join(format!("release/roadvqa{}", std::env::consts::EXE_SUFFIX))
-            }
+            None => crate::bench::process::build(shell, "roadvqa")?,
         };
         Ok(Self { shell, data: data.into(), command, flags })
     }

@@ -2,6 +2,7 @@
 //!
 //! Every element of a result is summed by one thread in a fixed order, so the number of threads changes no bit of it.
 
+mod ahead;
 mod position;
 
 use std::ops::Range;
@@ -10,24 +11,21 @@ use burn::backend::Flex;
 use burn::backend::flex::FlexTensor;
 use burn::tensor::{DType, TensorMetadata};
 use ndarray::parallel::prelude::*;
-use ndarray::{ArrayView2, ArrayViewMut2, s};
+use ndarray::{ArrayView2, ArrayViewMut2, Ix2, s};
 use tensor_backend::cpu::{Recycled, parallel_matmul};
 use tensor_backend::flex;
 
 use self::position::Position;
-use crate::backend::{EMPTY, Logits, LossBackend, LossGradients, chunks, column};
+use crate::backend::{Ahead, EMPTY, Logits, LossBackend, LossGradients, Weights, chunks, column};
+use crate::plan::Plan;
 
 /// The tokens in a chunk. It is no power of two, which would put a column of logits into one set of the cache.
 const CHUNK: usize = 896;
 
 impl LossBackend for Flex {
     fn summarise_logits(inputs: Logits<FlexTensor>) -> FlexTensor {
-        let (positions, listed) = inputs.listed.dim();
-        let mut result = Recycled::new((positions, listed + column::COUNT));
+        let mut result = empty_summary(&inputs);
         let mut summary = result.view_mut();
-        summary.fill(0.0);
-        summary.slice_mut(s![.., ..=listed + column::REST]).fill(EMPTY);
-
         let hidden = flex::read(&inputs.hidden, s![.., ..]);
         for_each_chunk(&inputs, hidden.view(), |tokens, _, mut logits| {
             let rows = logits.outer_iter_mut().into_par_iter().zip(summary.outer_iter_mut());
@@ -72,6 +70,24 @@ impl LossGradients for Flex {
         });
         [of_hidden.map(|array| array.into_tensor(inputs.hidden.dtype())), of_head]
     }
+
+    fn summarise_ahead(
+        inputs: &Logits<FlexTensor>,
+        plan: &Plan,
+        weights: Weights,
+        wanted: [bool; 2],
+    ) -> Option<Ahead<FlexTensor>> {
+        Some(ahead::summarise(inputs, plan, weights()?, wanted))
+    }
+}
+
+/// The summary of no logits.
+fn empty_summary(inputs: &Logits<FlexTensor>) -> Recycled<Ix2> {
+    let (positions, listed) = inputs.listed.dim();
+    let mut summary = Recycled::new((positions, listed + column::COUNT));
+    summary.view_mut().fill(0.0);
+    summary.view_mut().slice_mut(s![.., ..=listed + column::REST]).fill(EMPTY);
+    summary
 }
 
 /// Calls `visit` with each chunk's tokens, its rows of the head, and its logits, which it may overwrite.

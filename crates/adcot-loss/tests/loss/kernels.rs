@@ -1,8 +1,7 @@
 //! What the kernels of every backend must do.
 
 use adcot_loss::{
-    AdCotLossConfig, Error, HeadLosses, LossBackend, Reduction, Targets, Teacher, head_losses,
-    reference,
+    AdCotLossConfig, Error, LossBackend, Reduction, Targets, Teacher, head_losses, reference,
 };
 use burn::module::Param;
 use burn::tensor::activation::log_softmax;
@@ -13,7 +12,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use serde::Deserialize;
 
-type Losses<B> = fn(Tensor<B, 2>, Tensor<B, 2>, &Targets<B>) -> Result<HeadLosses<B>, Error>;
+type Losses<B> = fn(Tensor<B, 2>, Tensor<B, 2>, &Targets<B>) -> Result<[Tensor<B, 1>; 2], Error>;
 
 #[derive(Debug, Clone, Copy)]
 enum Kind {
@@ -88,11 +87,12 @@ impl Problem {
             false => load(&self.head, dtype),
         };
         let inputs = [load(&self.hidden, dtype), head].map(Tensor::require_grad);
-        let losses = losses(inputs[0].clone(), inputs[1].clone(), &self.targets(dtype)).unwrap();
-        let gradients = (losses.hard.clone() * 0.7 + losses.soft.clone() * 1.9).backward();
+        let [hard, soft] =
+            losses(inputs[0].clone(), inputs[1].clone(), &self.targets(dtype)).unwrap();
+        let gradients = (hard.clone() * 0.7 + soft.clone() * 1.9).backward();
         let [hidden, head] = inputs.map(|input| input.grad(&gradients).unwrap());
         assert_eq!([hidden.dtype(), head.dtype()], [dtype; 2]);
-        [values(losses.hard), values(losses.soft), values(hidden), values(head)]
+        [values(hard), values(soft), values(hidden), values(head)]
     }
 
     fn assert_equals_the_reference<B: AutodiffBackend + LossBackend>(
@@ -100,13 +100,45 @@ impl Problem {
         dtype: DType,
         tolerance: f32,
     ) {
-        let found = self.solve::<B>(head_losses, dtype);
-        let expected = self.solve::<Cpu>(reference::head_losses, DType::F32);
-        assert_close("cross-entropy", &found[0], &expected[0], 1e-4);
-        assert_close("KL divergence", &found[1], &expected[1], 1e-4);
-        assert_close("hidden states' gradient", &found[2], &expected[2], tolerance);
-        assert_close("head's gradient", &found[3], &expected[3], tolerance);
+        let expected = self.solve::<Cpu>(plainly, DType::F32);
+        // The second is told the weights that `solve` uses, up to a factor, and the third is misled.
+        let ways: [Losses<B>; 3] = [unweighted, expecting::<B, 7, 19>, expecting::<B, 19, 7>];
+        for losses in ways {
+            let found = self.solve::<B>(losses, dtype);
+            assert_close("cross-entropy", &found[0], &expected[0], 1e-4);
+            assert_close("KL divergence", &found[1], &expected[1], 1e-4);
+            assert_close("hidden states' gradient", &found[2], &expected[2], tolerance);
+            assert_close("head's gradient", &found[3], &expected[3], tolerance);
+        }
     }
+}
+
+/// The two losses of an `AdCotLoss` whose weights are these.
+fn expecting<B: LossBackend, const HARD: u8, const SOFT: u8>(
+    hidden: Tensor<B, 2>,
+    head: Tensor<B, 2>,
+    targets: &Targets<B>,
+) -> Result<[Tensor<B, 1>; 2], Error> {
+    let mut loss = AdCotLossConfig::new().with_reduction(Reduction::Sum).init(&hidden.device())?;
+    let log_sigma = [HARD, SOFT].map(|weight| -0.5 * (f32::from(weight) / 8.0).ln());
+    loss.weights.log_sigma = Param::from_data(log_sigma, &hidden.device());
+    loss.forward(hidden, head, targets).map(|loss| [loss.hard, loss.soft])
+}
+
+fn unweighted<B: LossBackend>(
+    hidden: Tensor<B, 2>,
+    head: Tensor<B, 2>,
+    targets: &Targets<B>,
+) -> Result<[Tensor<B, 1>; 2], Error> {
+    head_losses(hidden, head, targets).map(|losses| [losses.hard, losses.soft])
+}
+
+fn plainly<B: Backend>(
+    hidden: Tensor<B, 2>,
+    head: Tensor<B, 2>,
+    targets: &Targets<B>,
+) -> Result<[Tensor<B, 1>; 2], Error> {
+    reference::head_losses(hidden, head, targets).map(|losses| [losses.hard, losses.soft])
 }
 
 #[derive(Deserialize)]
@@ -199,6 +231,9 @@ pub(crate) fn survives_edge_cases<B: AutodiffBackend + LossBackend>() {
         // Several chunks on every backend, and enough work for a GPU's larger tiles.
         Problem::random([150, 3, 8300], kind, 5).assert_equals_the_reference::<B>(DType::F32, 1e-4);
 
+        // Several blocks of positions.
+        Problem::random([610, 3, 300], kind, 4).assert_equals_the_reference::<B>(DType::F32, 1e-4);
+
         // Whole numbers, so that logits in the thousands are exact and every implementation sees the same ones.
         let mut large = Problem::random([6, 4, 40], kind, 6);
         [large.hidden, large.head] = [large.hidden, large.head].map(|input| (input * 40.0).round());
@@ -207,7 +242,7 @@ pub(crate) fn survives_edge_cases<B: AutodiffBackend + LossBackend>() {
 
     let ignored = Problem { labels: vec![None; 3], ..Problem::random([3, 2, 5], Kind::None, 7) };
     assert_eq!(
-        ignored.solve::<B>(head_losses, DType::F32),
+        ignored.solve::<B>(unweighted, DType::F32),
         [1, 1, 6, 10].map(|length| vec![0.0; length])
     );
 
@@ -239,14 +274,14 @@ pub(crate) fn accumulates_half_precision_in_f32<B: AutodiffBackend + LossBackend
 #[test]
 fn either_input_may_be_frozen() {
     let problem = Problem::random([5, 6, 1000], Kind::TopK, 9);
-    let expected = problem.solve::<Cpu>(head_losses, DType::F32);
-    for trained in 0..2 {
+    let ways: [Losses<Cpu>; 2] = [unweighted, expecting::<Cpu, 7, 19>];
+    for (losses, trained) in ways.into_iter().flat_map(|losses| [(losses, 0), (losses, 1)]) {
+        let expected = problem.solve::<Cpu>(losses, DType::F32);
         let mut inputs = [problem.hidden.clone(), problem.head.clone()];
         inputs[trained] = inputs[trained].clone().require_grad();
-        let losses =
-            head_losses(inputs[0].clone(), inputs[1].clone(), &problem.targets(DType::F32))
-                .unwrap();
-        let gradients = (losses.hard * 0.7 + losses.soft * 1.9).backward();
+        let [hard, soft] =
+            losses(inputs[0].clone(), inputs[1].clone(), &problem.targets(DType::F32)).unwrap();
+        let gradients = (hard * 0.7 + soft * 1.9).backward();
         assert_eq!(values(inputs[trained].grad(&gradients).unwrap()), expected[2 + trained]);
     }
 }
@@ -256,7 +291,8 @@ fn the_number_of_threads_changes_no_bit() {
     let problem = Problem::random([40, 150, 2000], Kind::Dense, 10);
     let [one, five] = [1, 5].map(|threads| {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-        pool.install(|| problem.solve::<Cpu>(head_losses, DType::F32))
+        let ways: [Losses<Cpu>; 2] = [unweighted, expecting::<Cpu, 7, 19>];
+        pool.install(|| ways.map(|losses| problem.solve::<Cpu>(losses, DType::F32)))
     });
     assert_eq!(one, five);
 }

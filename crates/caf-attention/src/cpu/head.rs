@@ -68,15 +68,23 @@ impl<'a> HeadKeys<'a> {
         });
     }
 
-    /// The output is W·V plus the mean value, with W = s·Q·Kᵀ.
-    pub(super) fn direct(&self, query: Matrix, mut output: ArrayViewMut2<f32>) {
+    /// The output is W·V plus the mean value, with W = s·Q·Kᵀ. `kept` gets Wᵀ.
+    pub(super) fn direct(
+        &self,
+        query: Matrix,
+        mut output: ArrayViewMut2<f32>,
+        mut kept: Option<ArrayViewMut2<f32>>,
+    ) {
         let query = &rows::activate(query, self.kernel) * self.scale;
         let to_weights = Packed::new(query.t());
         // Transposed, so that the side to pack is the queries', once.
         let mut scratch = Recycled::new((BLOCK, query.nrows()));
         output.assign(&self.mean_value);
         self.for_each_block(|block, key, value| {
-            let mut weights = scratch.view_mut().slice_move(s![..block.len(), ..]);
+            let mut weights = match &mut kept {
+                Some(kept) => kept.slice_mut(s![block, ..]),
+                None => scratch.view_mut().slice_move(s![..block.len(), ..]),
+            };
             to_weights.multiply(key, weights.view_mut(), false);
             matmul(weights.t(), value, output.view_mut(), true);
         });
@@ -86,26 +94,25 @@ impl<'a> HeadKeys<'a> {
     pub(super) fn direct_backward(
         &self,
         query: Matrix,
+        weights: ArrayView2<f32>,
         gradient: ArrayView2<f32>,
         [mut of_query, mut of_key, mut of_value]: [ArrayViewMut2<f32>; 3],
     ) {
         let query = rows::activate(query, self.kernel);
-        let scaled = &query * self.scale;
-        let (to_weights, to_key) = (Packed::new(scaled.t()), Packed::new(scaled.view()));
+        let to_key = Packed::new(query.view());
         let (to_of_weights, to_value) = (Packed::new(gradient.t()), Packed::new(gradient));
         let share_of_mean = rows::sum(&gradient, |_| true) / self.count;
         let mut scratch = Recycled::new((BLOCK, query.nrows()));
         self.for_each_block(|block, key, value| {
-            let mut weights = scratch.view_mut().slice_move(s![..block.len(), ..]);
-            to_weights.multiply(key, weights.view_mut(), false);
-            self.value_gradient(&block, weights.view(), &to_value, &share_of_mean, &mut of_value);
+            let weights = weights.slice(s![block.clone(), ..]);
+            self.value_gradient(&block, weights, &to_value, &share_of_mean, &mut of_value);
 
-            let mut of_weights = weights;
+            let mut of_weights = scratch.view_mut().slice_move(s![..block.len(), ..]);
             to_of_weights.multiply(value, of_weights.view_mut(), false);
+            of_weights *= self.scale;
             self.key_gradient(&block, of_weights.view(), &to_key, &mut of_key);
             matmul(of_weights.t(), key, of_query.view_mut(), block.start > 0);
         });
-        of_query *= self.scale;
         rows::chain(&mut of_query, &query, self.kernel);
     }
 

@@ -13,7 +13,7 @@ use tensor_backend::flex;
 
 use self::head::HeadKeys;
 use crate::Kernel;
-use crate::backend::{CafBackend, CafGradients, Keys};
+use crate::backend::{Backward, CafBackend, CafGradients, Keys};
 
 impl CafBackend for Flex {
     fn caf_summarise(keys: Keys<FlexTensor>) -> FlexTensor {
@@ -34,7 +34,7 @@ impl CafBackend for Flex {
 
     fn caf_direct(query: FlexTensor, keys: Keys<FlexTensor>) -> FlexTensor {
         let [output] = fill_by_head([output_for(&query, &keys.value)], |head, [output]| {
-            head.of_keys(&keys).direct(head.of(&query), output);
+            head.of_keys(&keys).direct(head.of(&query), output, None);
         });
         output
     }
@@ -64,13 +64,34 @@ impl CafGradients for Flex {
         keys: Keys<FlexTensor>,
         gradient: FlexTensor,
     ) -> [FlexTensor; 3] {
-        fill_by_head([like(&query), like(&keys.key), like(&keys.value)], |head, results| {
-            head.of_keys(&keys).direct_backward(
-                head.of(&query),
-                head.of(&gradient).view(),
-                results,
-            );
-        })
+        Self::caf_direct_with_backward(query, keys).1(gradient)
+    }
+
+    /// Keeps the weights. In this order of products, they are smaller than the inputs.
+    fn caf_direct_with_backward(
+        query: FlexTensor,
+        keys: Keys<FlexTensor>,
+    ) -> (FlexTensor, Backward<FlexTensor>) {
+        let [batch, heads, queries, _] = query.shape().dims();
+        let layouts = [
+            output_for(&query, &keys.value),
+            ([batch, heads, keys.key.shape()[2], queries], DType::F32),
+        ];
+        let [output, weights] = fill_by_head(layouts, |head, [output, weights]| {
+            head.of_keys(&keys).direct(head.of(&query), output, Some(weights));
+        });
+        let backward = move |gradient| {
+            fill_by_head([like(&query), like(&keys.key), like(&keys.value)], |head, results| {
+                let (weights, gradient) = (head.of(&weights), head.of(&gradient));
+                head.of_keys(&keys).direct_backward(
+                    head.of(&query),
+                    weights.view(),
+                    gradient.view(),
+                    results,
+                );
+            })
+        };
+        (output, Box::new(backward))
     }
 }
 

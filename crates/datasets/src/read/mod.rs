@@ -4,6 +4,7 @@ mod benchmarks;
 mod cursor;
 mod detect;
 mod json;
+#[cfg_attr(not(feature = "parquet"), path = "no_parquet.rs")]
 mod parquet;
 mod table;
 mod text;
@@ -82,7 +83,10 @@ pub fn open(path: impl AsRef<Path>, options: &ReadOptions) -> Result<Samples, Er
         Format::Jsonl | Format::Llava => json::records(path)?,
         Format::InternVl => internvl::records(path, root)?,
         Format::Csv | Format::Tsv => table::delimited::records(path, options)?,
+        #[cfg(feature = "xlsx")]
         Format::Xlsx => table::workbook::records(path, options, &mut warnings)?,
+        #[cfg(not(feature = "xlsx"))]
+        Format::Xlsx => return Err(Error::not_built(path, "xlsx")),
         Format::Parquet => parquet::records(path)?,
         Format::CodaLm => coda_lm::records(path, root)?,
         Format::DriveLm => drivelm::records(path)?,

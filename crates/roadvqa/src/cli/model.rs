@@ -246,6 +246,15 @@ impl ModelFlags {
         connect(endpoint, self.local.model.as_deref(), options)
     }
 
+    /// For a question that may be answered without the model.
+    pub(crate) fn load_lazily(&self) -> anyhow::Result<Box<dyn Vlm>> {
+        if self.endpoint.is_some() {
+            return self.load();
+        }
+        let (name, options) = self.local.resolve()?;
+        Ok(Box::new(vlm_core::Lazy::vlm(&name, &options)?))
+    }
+
     pub(crate) fn runtime(&self) -> RuntimeFlags {
         RuntimeFlags {
             device: self.local.device,

@@ -6,8 +6,8 @@ use ndarray::parallel::prelude::*;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 
 use super::isa::Isa;
-use super::linear::{Linear, Staged, Weight, block_rows};
-use super::product::{BLOCK_ROWS, Staging};
+use super::linear::{Linear, Room, Staged, Weight};
+use super::product::BLOCK_ROWS;
 use super::quantised::{GROUP, InputGroup, quantise_inputs};
 use super::rowwise::row;
 use crate::{Activation, Window};
@@ -39,21 +39,21 @@ pub(super) fn convolve(
         _ => None,
     };
     let pixels = input.as_slice().expect("the input is dense");
-    let (block_rows, task_panels) = (block_rows(places), layer.task_panels(places));
+    let (block_rows, task_panels) = (layer.weight.block_rows(places), layer.task_panels(places));
     out.axis_chunks_iter_mut(Axis(0), block_rows).into_par_iter().enumerate().for_each_init(
-        <(Vec<f32>, Staging, Vec<InputGroup>)>::default,
-        |(values, staging, groups), (block, out)| {
+        <(Vec<f32>, Room)>::default,
+        |(values, room), (block, out)| {
             let places = block * block_rows..block * block_rows + out.nrows();
             let staged = match &rounded {
                 Some((weight, pixels)) => {
-                    gather(pixels, channels / GROUP, window, places, groups);
-                    Staged::Integer(weight, groups)
+                    gather(pixels, channels / GROUP, window, places, &mut room.groups);
+                    Staged::Integer(weight, &room.groups)
                 }
                 None => {
                     gather(pixels, channels, window, places, values);
                     let rows = ArrayView2::from_shape((out.nrows(), depth), values)
                         .expect("a window is a row");
-                    layer.weight.stage(isa, rows, staging, groups)
+                    layer.weight.stage(isa, rows, room)
                 }
             };
             layer.multiply(isa, staged, out, task_panels, add, activation);

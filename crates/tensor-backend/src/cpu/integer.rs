@@ -38,13 +38,17 @@ impl Quantised {
             return tiles.multiply_bytes(inputs, self, first_panel, out, add);
         }
         #[cfg(target_arch = "x86_64")]
-        if isa.has_avx2()
-            && !isa.has_dot_products()
+        if isa.avx2_alone().is_some()
             && self.bits == Bits::Eight
             && out.nrows() >= LEAST_WIDENED_ROWS
         {
             // SAFETY: the instructions were detected.
             return unsafe { super::halves::multiply(inputs, self, first_panel, out, add) };
+        }
+        #[cfg(target_arch = "aarch64")]
+        if isa.has_i8mm() && self.bits == Bits::Eight && out.nrows() >= super::i8mm::TILE {
+            // SAFETY: the instructions were detected.
+            return unsafe { super::i8mm::multiply(inputs, self, first_panel, out, add) };
         }
         for (index, out) in (first_panel..).zip(out.axis_chunks_iter_mut(Axis(1), PANEL)) {
             let product =

@@ -12,7 +12,7 @@ pub(super) struct Isa {
     bf16: bool,
     /// VNNI at the width of `arch`, or Arm's dot products. Only ever true when it was detected.
     dot_products: bool,
-    /// AMX, beside both of those. Only ever true when it was detected.
+    /// AMX beside both of those, or Arm's i8mm. Only ever true when it was detected.
     tiles: bool,
 }
 
@@ -61,6 +61,9 @@ impl Isa {
         #[cfg(target_arch = "aarch64")]
         if std::arch::is_aarch64_feature_detected!("dotprod") {
             sets.insert(0, ("dotprod", Self { dot_products: true, ..native }));
+            if std::arch::is_aarch64_feature_detected!("i8mm") {
+                sets.insert(0, ("i8mm", Self { dot_products: true, tiles: true, ..native }));
+            }
         }
         sets.push(("scalar", Self { arch: Arch::Scalar, ..native }));
         sets
@@ -69,31 +72,30 @@ impl Isa {
     /// Runs plain loops, compiled for this set. The closure needs `#[inline(always)]`.
     #[inline(always)]
     pub(super) fn vectorise(self, work: impl FnMut()) {
-        /// pulp calls a bare closure as `FnOnce`, through a shim that is not inlined, and so has no vector instructions.
-        struct Inlined<F>(F);
-
-        impl<F: FnMut()> WithSimd for Inlined<F> {
-            type Output = ();
-
-            #[inline(always)]
-            fn with_simd<S: Simd>(mut self, _: S) {
-                (self.0)();
-            }
-        }
-        self.arch.dispatch(Inlined(work));
+        vectorise(self.arch, work);
     }
 
-    /// AVX-512 includes it.
+    /// AVX2, if this set multiplies integers with nothing better.
     #[cfg(target_arch = "x86_64")]
-    pub(super) fn has_avx2(self) -> bool {
-        matches!(self.arch, Arch::V3(_) | Arch::V4(_))
+    pub(super) fn avx2_alone(self) -> Option<pulp::x86::V3> {
+        match self.arch {
+            Arch::V3(simd) if !self.dot_products => Some(simd),
+            Arch::V4(simd) if !self.dot_products => Some(*simd),
+            _ => None,
+        }
     }
 
     pub(super) fn has_dot_products(self) -> bool {
         self.dot_products
     }
 
+    /// AMX.
     pub(super) fn has_tiles(self) -> bool {
+        cfg!(target_arch = "x86_64") && self.tiles
+    }
+
+    #[cfg(target_arch = "aarch64")]
+    pub(super) fn has_i8mm(self) -> bool {
         self.tiles
     }
 
@@ -109,4 +111,21 @@ impl Isa {
     pub(super) fn without_bf16(self) -> Self {
         Self { bf16: false, tiles: false, ..self }
     }
+}
+
+/// As [`Isa::vectorise`].
+#[inline(always)]
+pub(super) fn vectorise(arch: Arch, work: impl FnMut()) {
+    /// pulp calls a bare closure as `FnOnce`, through a shim that is not inlined, and so has no vector instructions.
+    struct Inlined<F>(F);
+
+    impl<F: FnMut()> WithSimd for Inlined<F> {
+        type Output = ();
+
+        #[inline(always)]
+        fn with_simd<S: Simd>(mut self, _: S) {
+            (self.0)();
+        }
+    }
+    arch.dispatch(Inlined(work));
 }

@@ -5,6 +5,8 @@ use half::bf16;
 use ndarray::parallel::prelude::*;
 use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 
+#[cfg(target_arch = "x86_64")]
+use super::halves::{Finish, Strips, Wide};
 use super::isa::Isa;
 use super::microkernel::Lhs;
 use super::packed::{Format, PANEL, Packed};
@@ -25,6 +27,8 @@ pub struct Linear {
 pub(super) enum Weight {
     Float(Packed),
     Integer(Quantised),
+    #[cfg(target_arch = "x86_64")]
+    Wide(Wide),
 }
 
 /// A block of rows, in the form that their weight multiplies.
@@ -32,6 +36,17 @@ pub(super) enum Weight {
 pub(super) enum Staged<'a> {
     Float(&'a Packed, Lhs<'a>),
     Integer(&'a Quantised, &'a [InputGroup]),
+    #[cfg(target_arch = "x86_64")]
+    Wide(&'a Wide, &'a Strips),
+}
+
+/// Reusable memory for a block of rows, in any of those forms.
+#[derive(Default)]
+pub(super) struct Room {
+    floats: Staging,
+    pub(super) groups: Vec<InputGroup>,
+    #[cfg(target_arch = "x86_64")]
+    strips: Strips,
 }
 
 impl Weight {
@@ -60,21 +75,49 @@ impl Weight {
         })
     }
 
-    /// Puts a block of rows into the form that this weight multiplies, in whichever room that needs.
+    /// With AVX2 alone, an encoder's layers have a faster product than others.
+    #[cfg_attr(not(target_arch = "x86_64"), expect(unused_variables))]
+    pub(super) fn integer(isa: Isa, weight: Quantised, has_many_rows: bool) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) =
+            isa.avx2_alone().filter(|_| has_many_rows && weight.bits == super::Bits::Eight)
+        {
+            return Self::Wide(Wide::new(simd, weight));
+        }
+        Self::Integer(weight)
+    }
+
+    /// Puts a block of rows into the form that this weight multiplies.
     pub(super) fn stage<'a, 'r: 'a>(
         &'a self,
         isa: Isa,
         rows: ArrayView2<'r, f32>,
-        staging: &'a mut Staging,
-        groups: &'a mut Vec<InputGroup>,
+        room: &'a mut Room,
     ) -> Staged<'a> {
         match self {
-            Self::Float(weight) => Staged::Float(weight, staging.stage(isa, rows, weight.format)),
+            Self::Float(weight) => {
+                Staged::Float(weight, room.floats.stage(isa, rows, weight.format))
+            }
             Self::Integer(weight) => {
-                quantise_inputs(isa, rows, groups);
-                Staged::Integer(weight, groups)
+                quantise_inputs(isa, rows, &mut room.groups);
+                Staged::Integer(weight, &room.groups)
+            }
+            #[cfg(target_arch = "x86_64")]
+            Self::Wide(weight) => {
+                weight.stage(rows, &mut room.strips);
+                Staged::Wide(weight, &room.strips)
             }
         }
+    }
+
+    /// The size of the fewest equal blocks that cover `rows`.
+    pub(super) fn block_rows(&self, rows: usize) -> usize {
+        let (most, multiple) = match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Wide(_) => (Wide::BLOCK_ROWS, Wide::STRIP_ROWS),
+            _ => (BLOCK_ROWS, 1),
+        };
+        rows.div_ceil(rows.div_ceil(most).max(1)).max(1).next_multiple_of(multiple)
     }
 
     /// The numbers of inputs and of outputs.
@@ -82,6 +125,8 @@ impl Weight {
         match self {
             Self::Float(weight) => (weight.depth, weight.columns),
             Self::Integer(weight) => (weight.depth, weight.columns),
+            #[cfg(target_arch = "x86_64")]
+            Self::Wide(Wide { weight, .. }) => (weight.depth, weight.columns),
         }
     }
 }
@@ -134,12 +179,12 @@ impl Linear {
             input.dim(),
         );
 
-        let (block_rows, task_panels) = (block_rows(rows), self.task_panels(rows));
+        let (block_rows, task_panels) = (self.weight.block_rows(rows), self.task_panels(rows));
         let blocks = input.axis_chunks_iter(Axis(0), block_rows).into_par_iter();
         blocks.zip(out.axis_chunks_iter_mut(Axis(0), block_rows)).for_each_init(
-            Default::default,
-            |(staging, groups), (input, out)| {
-                let staged = self.weight.stage(isa, input, staging, groups);
+            Room::default,
+            |room, (input, out)| {
+                let staged = self.weight.stage(isa, input, room);
                 self.multiply(isa, staged, out, task_panels, add, activation);
             },
         );
@@ -147,7 +192,8 @@ impl Linear {
 
     /// How many panels make a task, so that every thread has a few for this many rows.
     pub(super) fn task_panels(&self, rows: usize) -> usize {
-        let panels = rows.div_ceil(block_rows(rows)) * self.weight.shape().1.div_ceil(PANEL);
+        let panels =
+            rows.div_ceil(self.weight.block_rows(rows)) * self.weight.shape().1.div_ceil(PANEL);
         (panels / rayon::current_num_threads() / 2).clamp(1, TASK_PANELS)
     }
 
@@ -171,6 +217,11 @@ impl Linear {
                 Staged::Integer(weight, lhs) => {
                     weight.multiply_from(isa, lhs, first_panel, out.view_mut(), add)
                 }
+                #[cfg(target_arch = "x86_64")]
+                Staged::Wide(weight, lhs) => {
+                    let finish = Finish { add, bias: self.bias.as_deref(), activation };
+                    return weight.multiply_from(lhs, first_panel, out, finish);
+                }
             }
             let bias = self.bias.as_ref().map(|bias| &bias[first_panel * PANEL..]);
             math::shift_and_activate(isa, out, bias, activation);
@@ -186,7 +237,7 @@ pub(super) fn feed_forward(
     mut sum: ArrayViewMut2<f32>,
 ) {
     assert_eq!(input.nrows(), sum.nrows(), "the residual must have a row for each input");
-    let rows = block_rows(input.nrows());
+    let rows = block.up.weight.block_rows(input.nrows());
     let inputs = input.axis_chunks_iter(Axis(0), rows).into_par_iter();
     inputs.zip(sum.axis_chunks_iter_mut(Axis(0), rows)).for_each(|(input, sum)| {
         let mut hidden = block.up.apply(isa, input, (!block.gated).then_some(block.activation));
@@ -197,9 +248,4 @@ pub(super) fn feed_forward(
         };
         block.down.add_to(isa, hidden, sum);
     });
-}
-
-/// The size of the fewest equal blocks that cover `rows`.
-pub(super) fn block_rows(rows: usize) -> usize {
-    rows.div_ceil(rows.div_ceil(BLOCK_ROWS).max(1)).max(1)
 }

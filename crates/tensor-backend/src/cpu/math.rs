@@ -153,7 +153,7 @@ impl WithSimd for ShiftAndActivate<'_, '_> {
 }
 
 #[inline(always)]
-fn activate<S: Simd>(simd: S, x: S::f32s, activation: Activation) -> S::f32s {
+pub(super) fn activate<S: Simd>(simd: S, x: S::f32s, activation: Activation) -> S::f32s {
     match activation {
         Activation::Relu => simd.max_f32s(simd.splat_f32s(0.0), x),
         Activation::Silu => times_sigmoid(simd, x, x),

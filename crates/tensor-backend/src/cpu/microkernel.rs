@@ -18,6 +18,7 @@ pub(super) const STREAMING_ROWS: usize = 3 * TILE_ROWS;
 /// How far ahead such a product fetches, in bytes.
 const STREAMING_DISTANCE: usize = 4096;
 const CACHE_LINE: usize = 64;
+const UNROLLED: usize = 4;
 
 /// A run of a panel's lines.
 #[derive(Clone, Copy)]
@@ -222,12 +223,42 @@ impl<'a, A: Arithmetic> Product<'a, A> {
         row: usize,
         column: usize,
     ) -> usize {
-        let [row_stride, depth_stride] = self.lhs_strides;
         let mut sums = [[simd.splat_f32s(0.0); VECTORS]; ROWS];
-        let mut lhs = self.lhs.wrapping_offset(row as isize * row_stride);
+        let mut lhs = self.lhs.wrapping_offset(row as isize * self.lhs_strides[0]);
         let mut upcoming =
             self.upcoming.wrapping_add(row / TILE_ROWS * self.panel.len() * self.upcoming_stride);
-        for line in self.panel {
+        let mut lines = self.panel;
+        // With few registers a step is so short that its loop and its addresses count. Strides that are known to be 1,
+        // and several steps at a time, spare most of those instructions.
+        if const { S::REGISTER_COUNT < 32 && S::F32_LANES > 1 && ROWS * VECTORS >= 10 }
+            && self.rows > STREAMING_ROWS
+        {
+            macro_rules! unrolled {
+                ($strides:expr) => {{
+                    let runs;
+                    (runs, lines) = lines.as_chunks::<UNROLLED>();
+                    for run in runs {
+                        prefetch(
+                            upcoming
+                                .wrapping_add(column / (PANEL / UNROLLED) * self.upcoming_stride),
+                        );
+                        upcoming = upcoming.wrapping_add(UNROLLED * self.upcoming_stride);
+                        for line in run {
+                            // SAFETY: passed on from the caller.
+                            unsafe {
+                                Self::step(simd, &mut sums, &mut lhs, $strides, line, column)
+                            };
+                        }
+                    }
+                }};
+            }
+            match self.lhs_strides {
+                [rows, 1] => unrolled!([rows, 1]),
+                [1, depths] => unrolled!([1, depths]),
+                _ => {}
+            }
+        }
+        for line in lines {
             // Few rows wait on memory, and fetch just ahead. Many fetch the next panel, a little in each strip.
             if self.rows <= STREAMING_ROWS {
                 prefetch_ahead_of(line);
@@ -235,27 +266,8 @@ impl<'a, A: Arithmetic> Product<'a, A> {
                 prefetch(upcoming);
                 upcoming = upcoming.wrapping_add(self.upcoming_stride);
             }
-            for word in 0..A::WORDS_A_STEP {
-                let mut operands = [simd.splat_u32s(0); VECTORS];
-                for vector in 0..VECTORS {
-                    // SAFETY: a line is a whole number of vectors, and this one starts inside it.
-                    let words = unsafe {
-                        line.0.as_ptr().add(column).cast::<S::u32s>().add(vector).read_unaligned()
-                    };
-                    operands[vector] = A::operand(simd, words, word);
-                }
-                for r in 0..ROWS {
-                    // SAFETY: the row exists, and `new` checked that it has a word for each pass.
-                    let value = simd.splat_u32s(bytemuck::cast(unsafe {
-                        *lhs.offset(r as isize * row_stride)
-                    }));
-                    for vector in 0..VECTORS {
-                        sums[r][vector] =
-                            A::multiply_add(simd, value, operands[vector], sums[r][vector]);
-                    }
-                }
-                lhs = lhs.wrapping_offset(depth_stride);
-            }
+            // SAFETY: passed on from the caller.
+            unsafe { Self::step(simd, &mut sums, &mut lhs, self.lhs_strides, line, column) };
         }
 
         let width = VECTORS * S::F32_LANES;
@@ -281,6 +293,45 @@ impl<'a, A: Arithmetic> Product<'a, A> {
             }
         }
         width
+    }
+
+    /// Adds one line's products to a tile, and moves `lhs` past them.
+    ///
+    /// # Safety
+    /// As for [`tile`](Self::tile).
+    #[inline(always)]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "indexed loops unroll and keep the sums in registers"
+    )]
+    unsafe fn step<S: Simd, const ROWS: usize, const VECTORS: usize>(
+        simd: S,
+        sums: &mut [[S::f32s; VECTORS]; ROWS],
+        lhs: &mut *const A::Word,
+        [row_stride, depth_stride]: [isize; 2],
+        line: &Line,
+        column: usize,
+    ) {
+        for word in 0..A::WORDS_A_STEP {
+            let mut operands = [simd.splat_u32s(0); VECTORS];
+            for vector in 0..VECTORS {
+                // SAFETY: a line is a whole number of vectors, and this one starts inside it.
+                let words = unsafe {
+                    line.0.as_ptr().add(column).cast::<S::u32s>().add(vector).read_unaligned()
+                };
+                operands[vector] = A::operand(simd, words, word);
+            }
+            for r in 0..ROWS {
+                // SAFETY: the row exists, and `new` checked that it has a word for each pass.
+                let value = simd
+                    .splat_u32s(bytemuck::cast(unsafe { *lhs.offset(r as isize * row_stride) }));
+                for vector in 0..VECTORS {
+                    sums[r][vector] =
+                        A::multiply_add(simd, value, operands[vector], sums[r][vector]);
+                }
+            }
+            *lhs = lhs.wrapping_offset(depth_stride);
+        }
     }
 
     /// Stores a tile that runs past the output's last column, or whose rows are not contiguous.
@@ -344,10 +395,12 @@ impl<A: Arithmetic> WithSimd for Product<'_, A> {
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) {
-        for row in (0..self.rows).step_by(TILE_ROWS) {
+        // Widening takes three more registers.
+        let most = if A::WORDS_A_STEP > 1 && S::REGISTER_COUNT < 32 { 5 } else { TILE_ROWS };
+        for row in (0..self.rows).step_by(most) {
             // SAFETY: each strip has no more rows than are left.
             unsafe {
-                match self.rows - row {
+                match most.min(self.rows - row) {
                     1 => self.strip::<S, 1>(simd, row),
                     2 => self.strip::<S, 2>(simd, row),
                     3 => self.strip::<S, 3>(simd, row),

@@ -9,6 +9,8 @@ mod buffer;
 mod convolution;
 #[cfg(target_arch = "x86_64")]
 mod halves;
+#[cfg(target_arch = "aarch64")]
+mod i8mm;
 mod integer;
 mod isa;
 mod linear;
@@ -51,7 +53,7 @@ const LEAST_CACHED_WEIGHTS: usize = 1 << 16;
 /// [`Kernels`] tuned for the CPU.
 ///
 /// It uses AMX (on Linux), AVX-512, AVX2 or Neon as it finds them.
-/// `ROADVQA_ISA=avx512bf16|avx512vnni|avx512|avxvnni|avx2|scalar` holds an x86 CPU to a lesser set.
+/// `ROADVQA_ISA=avx512bf16|avx512vnni|avx512|avxvnni|avx2|scalar` holds an x86 CPU to a lesser set, and `dotprod` an Arm one.
 #[derive(Clone, Copy, Debug)]
 pub struct Cpu {
     isa: Isa,
@@ -131,15 +133,17 @@ impl Kernels for Cpu {
                     Bits::Four => "weighed.int4",
                 })
             });
+        let prepare =
+            |weight| Linear::new(Weight::integer(self.isa, weight, layer.has_many_rows), bias);
         if let Some(cached) =
             file.as_ref().and_then(|file| Quantised::read(file, layer.shape, bits))
         {
-            return Ok(Linear::new(Weight::Integer(cached), bias));
+            return Ok(prepare(cached));
         }
         let rounded = Quantised::new(self.isa, &weight()?, bits, &layer.importance);
         // Without the file, the next load is only slower.
         let _ = file.map(|file| rounded.write(&file));
-        Ok(Linear::new(Weight::Integer(rounded), bias))
+        Ok(prepare(rounded))
     }
 
     fn precision(&self) -> Precision {

@@ -175,16 +175,64 @@ impl fmt::Debug for Packed {
 }
 
 /// Makes each run of words a column of the panel, in blocks that stay in the first-level cache.
-fn transpose_into<'a>(panel: &mut [Line], columns: impl Iterator<Item = &'a [u32]> + Clone) {
+fn transpose_into<'a>(panel: &mut [Line], columns: impl Iterator<Item = &'a [u32]>) {
     const BLOCK: usize = 32;
+    let mut runs: [&[u32]; PANEL] = [&[]; PANEL];
+    let count = runs.iter_mut().zip(columns).map(|(run, words)| *run = words).count();
     for (block, lines) in panel.chunks_mut(BLOCK).enumerate() {
-        for (column, words) in columns.clone().take(PANEL).enumerate() {
-            lines
-                .iter_mut()
-                .zip(&words[block * BLOCK..])
+        let start = block * BLOCK;
+        let done = transpose_squares(lines, &runs[..count], start);
+        for (column, words) in runs[..count].iter().enumerate() {
+            let first = if column < done[1] { done[0] } else { 0 };
+            (lines[first..].iter_mut().zip(&words[start + first..]))
                 .for_each(|(line, &word)| line.0[column] = word);
         }
     }
+}
+
+/// Transposes as many whole squares as fit, from each run's word `start` on. Gives the lines and columns that are done.
+#[cfg(target_arch = "x86_64")]
+fn transpose_squares(lines: &mut [Line], runs: &[&[u32]], start: usize) -> [usize; 2] {
+    use std::arch::x86_64::__m256;
+
+    use bytemuck::cast;
+
+    let Some(simd) = pulp::x86::V3::try_new() else { return [0, 0] };
+    let (squares, runs, avx) = (lines.as_chunks_mut::<8>().0, runs.as_chunks::<8>().0, simd.avx);
+    let done = [8 * squares.len(), 8 * runs.len()];
+    super::isa::vectorise(
+        pulp::Arch::V3(simd),
+        #[inline(always)]
+        || {
+            for (column, runs) in (0..).step_by(8).zip(runs) {
+                for (word, lines) in (start..).step_by(8).zip(&mut *squares) {
+                    // Each vector gets four words of one run, and the same four of the run four on.
+                    for half in [0, 4] {
+                        let four = |run: &[u32]| {
+                            *run[word + half..].first_chunk::<4>().expect("runs are whole")
+                        };
+                        let pair =
+                            |run: usize| -> __m256 { cast([four(runs[run]), four(runs[run + 4])]) };
+                        let (a, b, c, d) = (pair(0), pair(1), pair(2), pair(3));
+                        let low = [avx._mm256_unpacklo_ps(a, b), avx._mm256_unpacklo_ps(c, d)];
+                        let high = [avx._mm256_unpackhi_ps(a, b), avx._mm256_unpackhi_ps(c, d)];
+                        for (line, [left, right]) in [(half, low), (half + 2, high)] {
+                            let first: [u32; 8] = cast(avx._mm256_shuffle_ps::<0x44>(left, right));
+                            let second: [u32; 8] = cast(avx._mm256_shuffle_ps::<0xEE>(left, right));
+                            lines[line].0[column..][..8].copy_from_slice(&first);
+                            lines[line + 1].0[column..][..8].copy_from_slice(&second);
+                        }
+                    }
+                }
+            }
+        },
+    );
+    done
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn transpose_squares(_: &mut [Line], _: &[&[u32]], _: usize) -> [usize; 2] {
+    [0, 0]
 }
 
 /// The bits of the nearest bf16, ties to even. Unlike `half`'s conversion, it has no branch.

@@ -69,6 +69,11 @@ fn autodiff(
     input.grad(&output.sum().backward()).unwrap()
 }
 
+fn encoder_layer(cpu: Cpu, weight: &Rows<Cpu>, bias: Option<TensorData>) -> Linear {
+    let info = LayerInfo { shape: weight.dims(), has_many_rows: true, ..LayerInfo::default() };
+    cpu.load_layer(&info, || Ok::<_, ()>(weight.to_data()), bias).unwrap()
+}
+
 fn relative_error(actual: Rows<Cpu>, expected: &Rows<Cpu>) -> f32 {
     ((actual - expected.clone()).square().sum() / expected.clone().square().sum())
         .sqrt()
@@ -175,6 +180,28 @@ proptest! {
             let layer = cpu.load_linear(weight.clone(), Some(bias.clone()));
             assert_close(cpu.linear_onto(input.clone(), &layer, residual.clone()), &expected, 0.0, cpu);
         }
+    }
+
+    #[test]
+    fn an_encoders_layers_match_and_keep_their_rows_apart(
+        rows in prop_oneof![1..30usize, 262..290usize],
+        [inputs, outputs] in prop::sample::select(vec![1..70usize, 256..330, 512..600]).prop_flat_map(|sizes| [sizes.clone(), sizes]),
+        activation in prop::option::of(activations()),
+        seed: u64,
+    ) {
+        let (weight, bias) = (random([outputs, inputs], seed, (inputs as f32).sqrt().recip()), random([outputs], seed ^ 1, 1.0));
+        let (input, residual) = (random([rows, inputs], seed ^ 2, 2.0), random([rows, outputs], seed ^ 3, 1.0));
+        let layer = plain().load_linear(weight.to_data(), Some(bias.to_data()));
+        let expected = [plain().linear(input.clone(), &layer, activation), plain().linear_onto(input.clone(), &layer, residual.clone())];
+        let cpu = Cpu::new(Precision::Int8);
+        let layer = encoder_layer(cpu, &weight, Some(bias.to_data()));
+        let alone = cpu.linear(input.clone(), &layer, activation);
+        assert_close(alone.clone(), &expected[0], 3e-2, cpu);
+        assert_close(cpu.linear_onto(input.clone(), &layer, residual), &expected[1], 3e-2, cpu);
+
+        let odd = [f32::NAN, f32::INFINITY, 1e9, 0.0].map(|value| Tensor::full([1, inputs], value, &cpu.device()));
+        let among_others = cpu.linear(Tensor::cat([&odd[..], &[input]].concat(), 0), &layer, activation);
+        assert_close(among_others.narrow(0, odd.len(), rows), &alone, 0.0, cpu);
     }
 
     #[test]
@@ -459,5 +486,35 @@ fn integer_attention_does_not_overflow_where_every_code_is_at_its_greatest() {
         let qkv = qkv.slice_fill([tokens..tokens + 1, width..3 * width], -4.0);
         let expected = Tensor::full([tokens + 1, width], 4.0, &cpu.device());
         assert_close(cpu.attend(qkv, heads, &[tokens + 1], None), &expected, 1e-3, cpu);
+    }
+}
+
+#[test]
+fn an_encoders_layer_does_not_overflow_where_a_row_equals_a_column() {
+    let cpu = Cpu::new(Precision::Int8);
+    for (depth, columns) in [(1, 1), (8, 20), (4608, 512)] {
+        // Each quadrant has its own signs, so Strassen's sums and differences all reach their extremes.
+        for signs in
+            [random([columns, depth], 1, 1.0).sign(), Tensor::ones([columns, depth], &cpu.device())]
+        {
+            let input = signs.clone().narrow(0, 0, columns.min(48));
+            let found = cpu.linear(input.clone(), &encoder_layer(cpu, &signs, None), None);
+            let error = relative_error(found, &input.matmul(signs.transpose()));
+            assert!(error < 1e-2, "{error} at a depth of {depth}");
+        }
+    }
+}
+
+#[test]
+fn an_encoders_layer_errs_no_more_than_another() {
+    // Inputs after a ReLU, of which a few are far larger than the rest.
+    let (cpu, weight) = (Cpu::new(Precision::Int8), random([512, 3072], 1, 1.0).powi_scalar(3));
+    for power in [1, 31] {
+        let input = random([30, 3072], 2, 1.0).clamp_min(0.0).powi_scalar(power);
+        let expected = input.clone().matmul(weight.clone().transpose());
+        let [wide, usual] =
+            [encoder_layer(cpu, &weight, None), cpu.load_linear(weight.to_data(), None)]
+                .map(|layer| relative_error(cpu.linear(input.clone(), &layer, None), &expected));
+        assert!(wide <= usual, "{wide} against {usual}");
     }
 }

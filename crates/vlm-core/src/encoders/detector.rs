@@ -92,7 +92,8 @@ impl LocalDetector {
         }
         let weights = Weights::open(&checkpoint)?;
         let cache = rounded_weights_folder(weights.digest()?);
-        let root = Loader { cache: cache.as_ref(), ..Loader::new(&kernels, weights) };
+        let root =
+            Loader { cache: cache.as_ref(), ..Loader::new(&kernels, weights) }.for_many_rows();
         let model = Detr::load(&checkpoint, &root)?;
         root.weights.check_all_used()?;
         let identity = checkpoint.identity(&root.weights, kernels.precision())?;

@@ -99,7 +99,11 @@ impl<K: Kernels> T5<K> {
             kernels: root.kernels.clone(),
             start_token: config.decoder_start_token_id,
             embeddings: root.weights.table("shared.weight", [vocabulary, width])?,
-            encoder: Stack::load(&root.at("encoder"), &config, RelativeBuckets::Bidirectional)?,
+            encoder: Stack::load(
+                &root.at("encoder").for_many_rows(),
+                &config,
+                RelativeBuckets::Bidirectional,
+            )?,
             decoder: Stack::load(&root.at("decoder"), &config, RelativeBuckets::Causal)?,
             lm_head: root.linear("lm_head", width, vocabulary)?,
         })
@@ -211,7 +215,10 @@ impl<K: Kernels> Block<K> {
             Ok::<_, LoadError>(CrossAttention {
                 norm: norm(1)?,
                 query: attention.linear("q", width, inner)?,
-                key_value: attention.fused_linear(&[("k", inner), ("v", inner)], &[width])?,
+                key_value: layers
+                    .at("1.EncDecAttention")
+                    .for_many_rows()
+                    .fused_linear(&[("k", inner), ("v", inner)], &[width])?,
                 out: attention.linear("o", inner, width)?,
             })
         };

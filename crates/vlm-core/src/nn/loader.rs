@@ -36,11 +36,18 @@ pub(crate) struct Loader<'a, K> {
     pub(crate) cache: Option<&'a PathBuf>,
     /// The mean squares of a layer's inputs. Without them, it keeps 8 bits where others get 4.
     pub(crate) importance: &'a [f32],
+    /// Whether the layers get whole pictures or texts, and never a token at a time.
+    pub(crate) has_many_rows: bool,
 }
 
 impl<'a, K: Kernels> Loader<'a, K> {
     pub(crate) fn new(kernels: &'a K, weights: Weights) -> Self {
-        Self { kernels, weights, lora: None, cache: None, importance: &[] }
+        Self { kernels, weights, lora: None, cache: None, importance: &[], has_many_rows: false }
+    }
+
+    /// For layers that [have many rows](Self::has_many_rows).
+    pub(crate) fn for_many_rows(self) -> Self {
+        Self { has_many_rows: true, ..self }
     }
 
     /// Descends into a module.
@@ -97,6 +104,7 @@ impl<'a, K: Kernels> Loader<'a, K> {
         info.shape =
             [layers.iter().map(|(_, outputs)| outputs).sum(), input_shape.iter().product()];
         (info.is_sensitive, info.importance) = (self.importance.is_empty(), self.importance.into());
+        info.has_many_rows = self.has_many_rows;
         let is_patched =
             self.named(layers, "weight").iter().any(|(name, _)| self.weights.is_patched(name));
         info.cache = self

@@ -1,13 +1,12 @@
 //! One question's lesson: a teacher's reasoning, and its answer in the light of that.
 
+use std::cmp::Ordering;
+
 use datasets::{Kind, Sample};
 use vlm_api::{Answer, Error, Finish, Image, Observation, OptionScores, Vlm, option_letter};
 
 use super::TeachOptions;
 use crate::lesson::{Lesson, Position, Spelling};
-
-/// A box whose centre is within this share of the width from the picture's is in the middle.
-const MIDDLE: f32 = 0.07;
 
 pub(super) fn lesson(
     teacher: &dyn Vlm,
@@ -83,13 +82,10 @@ fn in_words(observations: &[Observation], images: &[Image]) -> String {
         }
     }
     let side = |seen: &Observation| {
-        let offset = seen.bounds?.centre()[0] / images.get(seen.image)?.width() as f32 - 0.5;
-        Some(if offset < -MIDDLE {
-            "left"
-        } else if offset > MIDDLE {
-            "right"
-        } else {
-            "middle"
+        Some(match seen.bounds?.side(images.get(seen.image)?.width() as f32) {
+            Ordering::Less => "left",
+            Ordering::Equal => "middle",
+            Ordering::Greater => "right",
         })
     };
     let describe = |group: &Vec<&Observation>| {

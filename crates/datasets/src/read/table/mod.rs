@@ -3,6 +3,7 @@
 pub(super) mod delimited;
 mod rows;
 mod shared_pictures;
+#[cfg(feature = "xlsx")]
 pub(super) mod workbook;
 
 use std::collections::HashSet;

@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use anyhow::Context;
+use roadvqa::Selection;
 use vlm_api::{Image, Prompt, Vlm};
 
 use crate::answer::Printer;
@@ -66,7 +67,8 @@ impl Args {
         let has_pictures = prompt.images().count() + prompt.videos().count() > 0;
         let builder =
             self.model.builder(if has_pictures { &self.detector.name } else { "none" })?;
-        let model = self.documents.assistant(builder, || self.load(&prompt))?;
+        let model =
+            self.documents.assistant(builder.lazy(), || self.load(&prompt, has_pictures))?;
         let load = started.elapsed() - reading_pictures;
 
         let printer = Printer { json: self.json, bare: self.documents.bare };
@@ -93,8 +95,12 @@ impl Args {
         self.survey.run(&survey, &model)
     }
 
-    fn load(&self, prompt: &Prompt) -> anyhow::Result<Box<dyn Vlm>> {
-        let Some(path) = &self.anchors else { return self.model.load() };
+    fn load(&self, prompt: &Prompt, has_pictures: bool) -> anyhow::Result<Box<dyn Vlm>> {
+        let Some(path) = &self.anchors else {
+            let sees = has_pictures && Selection::from(&self.detector.name[..]) != Selection::None;
+            let is_needed = self.documents.bare || !(sees || self.documents.are_given());
+            return if is_needed { self.model.load() } else { self.model.load_lazily() };
+        };
         let model = self.model.load_local("--anchors")?;
         model
             .anchors(prompt)?

@@ -10,6 +10,7 @@ use ndarray::parallel::prelude::*;
 use ndarray::{ArrayView2, ArrayViewMut2, Axis};
 use pulp::x86::V3;
 
+use super::codes::inverse;
 use super::{Step, TILE_COLUMNS, TILE_ROWS, tile};
 use crate::cpu::isa::Isa;
 use crate::cpu::math;
@@ -192,9 +193,4 @@ fn code(value: f32) -> u16 {
 #[inline(always)]
 fn magnitude(value: f32) -> u32 {
     value.abs().to_bits()
-}
-
-#[inline(always)]
-fn inverse(scale: f32) -> f32 {
-    scale.max(f32::MIN_POSITIVE).recip()
 }

@@ -7,13 +7,13 @@ use std::cell::Cell;
 use bytemuck::{Zeroable, cast, cast_mut, cast_ref};
 use ndarray::{ArrayViewMut2, Axis};
 
+use super::codes::GROUP_LINES;
 use super::{Step, TILE_COLUMNS, TILE_ROWS, tile};
 use crate::cpu::buffer::Line;
 use crate::cpu::microkernel::{prefetch, store_rows};
 use crate::cpu::packed::PANEL;
-use crate::cpu::quantised::{Bits, GROUP, GROUP_WORDS, InputGroup, Quantised};
+use crate::cpu::quantised::{GROUP, GROUP_WORDS, InputGroup, Quantised};
 
-const GROUP_LINES: usize = Bits::Eight.lines_a_group();
 const TILES: usize = PANEL / TILE_COLUMNS;
 
 /// An [`InputGroup`] as its even depths, and then its odd ones.

@@ -114,6 +114,7 @@ impl<K: Kernels> Convolution<K> {
         module.weights.at(name).claim("weight");
         let mut info = LayerInfo::default();
         (info.shape, info.is_sensitive) = ([outputs, side * side * inputs], true);
+        info.has_many_rows = module.has_many_rows;
         info.cache = module.cache.map(|folder| folder.join(module.weights.name_of(name)));
         let weight = || -> Result<TensorData, LoadError> {
             let filters = module.at(name).tensor("weight", [outputs, inputs, side, side])?;

@@ -5,6 +5,7 @@ use std::fmt;
 
 use rayon::prelude::*;
 use safekeep::Digest;
+use safekeep::cache;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tensor_backend::Cpu;
@@ -141,6 +142,23 @@ impl Embedder for LocalEmbedder {
 
     fn embed_documents(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
         self.embed_after(&self.prompts.document, texts)
+    }
+
+    fn embed_examples(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+        let key = texts.iter().fold(self.identity.digest(), Digest::and);
+        let file = cache::section("features").map(|folder| folder.join(format!("{key}.vectors")));
+        if let Some(bytes) = file.as_deref().and_then(cache::read).filter(|bytes| !bytes.is_empty())
+        {
+            let values = |bytes: &[u8]| {
+                bytes.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect()
+            };
+            return Ok(bytes.chunks(bytes.len() / texts.len()).map(values).collect());
+        }
+        let vectors = self.embed(texts)?;
+        let bytes = Vec::from_iter(vectors.iter().flatten().flat_map(|value| value.to_le_bytes()));
+        // Without the file, the next run is only slower.
+        let _ = file.map(|file| cache::write(&file, &bytes));
+        Ok(vectors)
     }
 
     fn count_tokens(&self, texts: &[&str]) -> Option<usize> {

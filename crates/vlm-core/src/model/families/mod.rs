@@ -142,7 +142,7 @@ impl Parts<'_> {
         let root = source.root(&kernels);
         let (chat, tower) = rayon::join(
             || Chat::load(checkpoint, decoder.vocab_size.get(), conventions),
-            || tower(&root),
+            || tower(&source.root(&kernels).for_many_rows()),
         );
         let (vision, chat, decoder) = (tower?, chat?, DecoderSpec::find(&root, decoder));
         source.weights.check_all_used()?;
