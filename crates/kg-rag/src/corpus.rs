@@ -4,9 +4,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use inner_loops::figures::Matcher;
 use rustc_hash::FxHashMap;
 
-use crate::figures::Matcher;
 use crate::graph::Graph;
 use crate::lexicon::Lexicon;
 use crate::store::EmbedderRecord;

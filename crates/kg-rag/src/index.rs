@@ -2,13 +2,13 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use inner_loops::figures::Match;
 use safekeep::Digest;
 use serde::Serialize;
 use vlm_api::{Embedder, Figure, Image, Kind, Observation};
 
 use crate::corpus::Corpus;
 use crate::export::Export;
-use crate::figures::Match;
 use crate::search::{self, Probes};
 use crate::store::{Fault, Source, Store};
 use crate::update::{self, Listing};

@@ -36,7 +36,6 @@ mod corpus;
 mod error;
 mod export;
 mod extractor;
-mod figures;
 mod follow_up;
 mod graph;
 mod index;

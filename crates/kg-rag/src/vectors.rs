@@ -1,10 +1,10 @@
 //! Embeddings at a byte a component, which is a quarter of the memory and ranks the same.
 
+use inner_loops::vectors::{dot_product, dot_products};
 use rayon::prelude::*;
 use vlm_api::{Embedder, Error};
 
 const SCALE_BYTES: usize = 4;
-const BLOCK: usize = 128;
 /// So many stay in a core's cache while each query passes over them.
 const VECTORS_PER_TASK: usize = 1024;
 /// Fewer are compared in less time than it takes to hand the work to other threads.
@@ -81,7 +81,7 @@ impl Vectors {
 
     /// The cosine of `query` with one vector.
     pub(crate) fn similarity(&self, query: &Vector, index: usize) -> f32 {
-        dot(&query.0, self.get(index))
+        dot_product(&query.0, self.get(index))
     }
 
     /// The cosine of `query` with every vector.
@@ -91,9 +91,8 @@ impl Vectors {
 
     /// The same for several queries, in one pass over the memory.
     pub(crate) fn similarities_of_each(&self, queries: &[&Vector]) -> Vec<Vec<f32>> {
-        let instructions = pulp::Arch::new();
         let compare = |block: &[u8]| {
-            let with = |query: &&Vector| instructions.dispatch(Scan { query: &query.0, block });
+            let with = |query: &&Vector| dot_products(&query.0, block);
             queries.iter().map(with).collect()
         };
         let tasks = self.bytes.par_chunks(VECTORS_PER_TASK * self.stride);
@@ -104,45 +103,6 @@ impl Vectors {
         };
         (0..queries.len()).map(joined).collect()
     }
-}
-
-/// Compares a query with vectors that lie side by side, compiled for each set of instructions.
-struct Scan<'a> {
-    query: &'a [u8],
-    block: &'a [u8],
-}
-
-impl pulp::WithSimd for Scan<'_> {
-    type Output = Vec<f32>;
-
-    #[inline(always)]
-    fn with_simd<S: pulp::Simd>(self, _: S) -> Vec<f32> {
-        let mut cosines = vec![0.0; self.block.len() / self.query.len()];
-        for (cosine, vector) in cosines.iter_mut().zip(self.block.chunks_exact(self.query.len())) {
-            *cosine = dot(self.query, vector);
-        }
-        cosines
-    }
-}
-
-#[inline(always)]
-fn dot(left: &[u8], right: &[u8]) -> f32 {
-    let (Some((left_scale, left)), Some((right_scale, right))) =
-        (left.split_first_chunk(), right.split_first_chunk())
-    else {
-        return 0.0;
-    };
-    let product = |a: u8, b: u8| i32::from(a as i8) * i32::from(b as i8);
-    let (left_blocks, left_rest) = left.as_chunks::<BLOCK>();
-    let (right_blocks, right_rest) = right.as_chunks::<BLOCK>();
-    let mut sum: i32 = left_rest.iter().zip(right_rest).map(|(&a, &b)| product(a, b)).sum();
-    // Written so, it compiles to paired 16-bit products, and is twice as fast as with iterators.
-    for (left, right) in left_blocks.iter().zip(right_blocks) {
-        for index in 0..BLOCK {
-            sum += product(left[index], right[index]);
-        }
-    }
-    sum as f32 * f32::from_le_bytes(*left_scale) * f32::from_le_bytes(*right_scale)
 }
 
 #[cfg(test)]
@@ -165,7 +125,7 @@ mod tests {
         #[test]
         fn bytes_keep_the_cosine(a in unit_vector(), b in unit_vector()) {
             let exact: f32 = a.iter().zip(&b).map(|(a, b)| a * b).sum();
-            prop_assert!((dot(&Vector::quantise(&a).0, &Vector::quantise(&b).0) - exact).abs() < 2e-3);
+            prop_assert!((dot_product(&Vector::quantise(&a).0, &Vector::quantise(&b).0) - exact).abs() < 2e-3);
         }
     }
 }

@@ -7,8 +7,9 @@ mod sentences;
 
 use std::ops::Range;
 
+use inner_loops::figures::Drawing;
+
 use crate::error::Unreadable;
-use crate::figures::Drawing;
 use crate::read::Content;
 
 /// Raised whenever reading or analysis changes, so that the next update redoes every document.

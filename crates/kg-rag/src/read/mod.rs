@@ -22,8 +22,9 @@ pub(crate) use decode::Offsets;
 pub(crate) use pages::{Lettered, Ocr, Program, recognise_lines};
 pub(crate) use prose::Prose;
 
+use inner_loops::figures::Drawing;
+
 use crate::error::Unreadable;
-use crate::figures::Drawing;
 
 const MAX_TEXT_BYTES: u64 = 64 << 20;
 /// For formats that hold pictures.

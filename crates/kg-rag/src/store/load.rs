@@ -3,12 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use inner_loops::figures::Pattern;
 use rusqlite::{Connection, OptionalExtension};
 use rustc_hash::FxHashMap;
 
 use super::{Fault, Store, index};
 use crate::corpus::{Chunk, Corpus, Document, Figure, Passage, Text};
-use crate::figures::Pattern;
 use crate::graph::{Graph, Mention};
 use crate::words::{self, Term};
 

@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use inner_loops::figures::Drawing;
 use percent_encoding::percent_decode_str;
 use rayon::prelude::*;
 
 use crate::analyse::Figure;
-use crate::figures::Drawing;
 use crate::read;
 
 /// Follows the links of one document.

@@ -32,7 +32,6 @@ mod event;
 mod geometry;
 mod monitor;
 mod pages;
-mod patch;
 mod places;
 mod session;
 mod signals;

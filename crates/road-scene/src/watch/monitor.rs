@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use inner_loops::patch::{Luma, Patch};
 use vlm_api::{BoundingBox, Error, Image, Kind, Observation, Perceiver, fill};
 
 use super::geometry::Point;
-use super::patch::{Luma, Patch};
 use super::places::{AtLine, Happening, InZone};
 use super::signals::Signal;
 use super::tracker::{Track, Tracker, candidates};

@@ -2,9 +2,10 @@
 //!
 //! An offence is reported only where the doubts all speak for the road user: a missed one costs less than one invented.
 
+use inner_loops::patch::size;
+
 use super::EventKind;
 use super::geometry::{Point, contains, crossing, distance, dot, length, minus, normal, unit};
-use super::patch::size;
 use super::tracker::Track;
 use super::zones::{Line, Zone};
 

@@ -5,10 +5,10 @@
 
 use std::collections::BTreeMap;
 
+use inner_loops::patch::{Luma, Patch, shifted, size};
 use vlm_api::{BoundingBox, Kind, Observation};
 
 use super::geometry::{Point, length, minus};
-use super::patch::{Luma, Patch, shifted, size};
 use crate::SceneConfig;
 use crate::scene::{LIGHT, OCCUPANT, PERSON, RIDERS, bounds_of, is_own_bonnet, role};
 

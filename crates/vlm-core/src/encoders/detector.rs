@@ -168,15 +168,8 @@ impl LocalDetector {
         let [probabilities, boxes] = on_pool(|| {
             let pixels =
                 Pixels::from(image).resize((width, height), Resampler::Pillow(Filter::Bilinear));
-            let levels = self.processor.statistics.levels();
-            let normalised = |pixel: &[u8; 3]| {
-                [0, 1, 2].map(|channel| levels[channel][usize::from(pixel[channel])])
-            };
-            let values: Vec<[f32; 3]> = pixels.rgb.as_chunks().0.iter().map(normalised).collect();
-            (self.forward)(
-                TensorData::new(values.into_flattened(), [height * width, 3]),
-                [height, width],
-            )
+            let values = pixels.levelled(&self.processor.statistics.levels());
+            (self.forward)(TensorData::new(values, [height * width, 3]), [height, width])
         })
         .map(|table| table.iter::<f32>().collect::<Vec<_>>());
 

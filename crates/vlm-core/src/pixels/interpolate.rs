@@ -18,7 +18,7 @@ pub(crate) fn cubic_taps(from: usize, to: usize) -> Vec<[(usize, f32); 4]> {
             let cell = centre.floor() + offset;
             (
                 (cell as usize).min(from - 1),
-                super::resize::cubic(f64::from(cell - centre), -0.75) as f32,
+                inner_loops::cubic(f64::from(cell - centre), -0.75) as f32,
             )
         })
     };

@@ -1,77 +1,12 @@
 //! From a picture to the patches that an encoder reads.
 
 mod interpolate;
-mod resize;
-
-use std::borrow::Cow;
-use std::ops::Range;
 
 use burn::tensor::TensorData;
 use serde::Deserialize;
-use vlm_api::Image;
 
+pub(crate) use inner_loops::{Filter, Pixels, Resampler, Size, size_of};
 pub(crate) use interpolate::{cubic_taps, resample_grid};
-pub(crate) use resize::{Filter, Resampler};
-
-/// Width and height.
-pub(crate) type Size = (usize, usize);
-
-pub(crate) fn size_of(image: &Image) -> Size {
-    (image.width() as usize, image.height() as usize)
-}
-
-/// Rows of RGB bytes.
-pub(crate) struct Pixels<'a> {
-    pub(crate) width: usize,
-    pub(crate) height: usize,
-    pub(crate) rgb: Cow<'a, [u8]>,
-}
-
-impl<'a> From<&'a Image> for Pixels<'a> {
-    fn from(image: &'a Image) -> Self {
-        let (width, height) = size_of(image);
-        Self { width, height, rgb: Cow::Borrowed(image.rgb()) }
-    }
-}
-
-impl Pixels<'_> {
-    pub(crate) fn borrowed(&self) -> Pixels<'_> {
-        Pixels { rgb: Cow::Borrowed(&self.rgb), ..*self }
-    }
-
-    /// On a canvas of one colour, with its corner at `left` and `top`.
-    pub(crate) fn on_canvas(
-        &self,
-        (width, height): Size,
-        (left, top): Size,
-        colour: [u8; 3],
-    ) -> Pixels<'static> {
-        let mut rgb = colour.repeat(width * height);
-        for (out, row) in rgb.chunks_mut(3 * width).skip(top).zip(self.rgb.chunks(3 * self.width)) {
-            out[3 * left..][..row.len()].copy_from_slice(row);
-        }
-        Pixels { width, height, rgb: rgb.into() }
-    }
-
-    pub(crate) fn centred_on(&self, (width, height): Size, colour: [u8; 3]) -> Pixels<'static> {
-        self.on_canvas(
-            (width, height),
-            ((width - self.width) / 2, (height - self.height) / 2),
-            colour,
-        )
-    }
-
-    pub(crate) fn row(&self, y: usize, columns: Range<usize>) -> &[[u8; 3]] {
-        &self.rgb.as_chunks().0[y * self.width..][columns]
-    }
-
-    /// The corners of its tiles, row by row.
-    pub(crate) fn corners(&self, tile: usize) -> impl Iterator<Item = Size> + use<> {
-        let columns = self.width / tile;
-        (0..columns * (self.height / tile))
-            .map(move |index| (index % columns * tile, index / columns * tile))
-    }
-}
 
 /// A processor's mean and deviation of each channel.
 #[derive(Clone, Copy, Deserialize)]
@@ -99,18 +34,8 @@ impl Statistics {
         corners: impl Iterator<Item = Size>,
         patch: usize,
     ) -> TensorData {
-        let (levels, length) = (self.levels(), 3 * frames.len() * patch * patch);
-        let mut values = Vec::with_capacity(corners.size_hint().0 * length);
-        for (x, y) in corners {
-            for (channel, levels) in levels.iter().enumerate() {
-                for row in frames
-                    .iter()
-                    .flat_map(|frame| (y..y + patch).map(|y| frame.row(y, x..x + patch)))
-                {
-                    values.extend(row.iter().map(|pixel| levels[usize::from(pixel[channel])]));
-                }
-            }
-        }
+        let length = 3 * frames.len() * patch * patch;
+        let values = Pixels::patches(frames, &Vec::from_iter(corners), patch, &self.levels());
         let count = values.len() / length;
         TensorData::new(values, [count, length])
     }

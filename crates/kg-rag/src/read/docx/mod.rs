@@ -4,6 +4,7 @@ mod lists;
 mod package;
 mod styles;
 
+use inner_loops::figures::Drawing;
 use rustc_hash::FxHashMap;
 
 use super::divisions::GUESSED;
@@ -12,7 +13,6 @@ use super::table::{Cell, Tables};
 use super::xml::{self, Attributes, Xml};
 use super::{Content, Kind, Picture, PictureSource};
 use crate::error::Unreadable;
-use crate::figures::Drawing;
 use crate::{numbering, words};
 use lists::Lists;
 use package::Package;

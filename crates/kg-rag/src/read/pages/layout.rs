@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use inner_loops::figures::Drawing;
 use regex::Regex;
 
 use super::geometry::{Page, Rect, Text};
@@ -10,7 +11,6 @@ use super::justified;
 use super::lines::{self, Spelling};
 use super::order::{Placed, reading_order};
 use super::tables::{self, Grid, Place};
-use crate::figures::Drawing;
 use crate::read::divisions::GUESSED;
 use crate::read::draft::{Draft, Paragraph};
 use crate::read::table::{self, Cell, MAX_LABEL_WORDS};

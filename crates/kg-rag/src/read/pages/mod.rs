@@ -18,6 +18,7 @@ use std::io::Write;
 use std::path::Path;
 
 use image::{ImageFormat, RgbImage, imageops};
+use inner_loops::figures::Drawing;
 use rayon::prelude::*;
 use vlm_api::Image;
 
@@ -27,7 +28,6 @@ pub(crate) use program::Program;
 use super::draft::Draft;
 use super::{Content, Reading};
 use crate::error::Unreadable;
-use crate::figures::Drawing;
 use crate::words;
 use geometry::{Page, Rect, Text};
 use ink::Ink;
@@ -89,7 +89,7 @@ pub(super) fn read_scan(bytes: &[u8], reading: Reading) -> Result<Content, Unrea
         // It may have several pages.
         ocr::recognise_file(bytes, reading.ocr)?
     } else {
-        vec![ocr::recognise(crate::figures::pixels(&picture), reading.ocr)?]
+        vec![ocr::recognise(inner_loops::figures::pixels(&picture), reading.ocr)?]
     };
     let drawn = scans.iter().map(|_| Drawn::default()).collect();
     Ok(write(scans.into_iter().map(|scan| scan.page).collect(), drawn))

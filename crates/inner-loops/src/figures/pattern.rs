@@ -11,9 +11,9 @@ const PAPER: u8 = 225;
 const MIN_PAPER_SHARE: f32 = 0.15;
 const STRIPES_COST: f32 = 2.0;
 
-/// Colours are multiplied by their opacity, which is zero where the paper shows around the figure.
+/// A figure as it is matched. Colours are multiplied by their opacity, which is zero where the paper shows around the figure.
 #[derive(Clone)]
-pub(crate) struct Pattern(RgbaImage);
+pub struct Pattern(RgbaImage);
 
 impl Pattern {
     pub(super) fn of(pixels: &RgbImage) -> Option<Self> {
@@ -30,11 +30,12 @@ impl Pattern {
     }
 
     /// Its width, and then its pixels.
-    pub(crate) fn to_bytes(&self) -> Vec<u8> {
+    pub fn to_bytes(&self) -> Vec<u8> {
         [&[self.0.width() as u8], &self.0.as_raw()[..]].concat()
     }
 
-    pub(crate) fn from_bytes(bytes: &[u8]) -> Option<Self> {
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         let (&width, pixels) = bytes.split_first()?;
         let height = pixels.len().checked_div(4 * usize::from(width))? as u32;
         let sides = [u32::from(width), height];

@@ -17,7 +17,7 @@ const STEPS: i32 = 4;
 const HALVINGS: usize = 4;
 
 /// A frame's brightness as a summed-area table, from which any rectangle's mean takes four reads.
-pub(super) struct Luma {
+pub struct Luma {
     sums: Vec<u64>,
     width: usize,
     height: usize,
@@ -25,7 +25,7 @@ pub(super) struct Luma {
 
 /// A box's look: its cells' brightness, with a mean of 0 and a length of 1.
 #[derive(Clone, Debug)]
-pub(super) struct Patch {
+pub struct Patch {
     cells: Vec<f32>,
     /// Their length before, in levels.
     length: f32,
@@ -33,7 +33,7 @@ pub(super) struct Patch {
 
 impl Patch {
     /// The normalised cross-correlation, from −1 to 1.
-    pub(super) fn likeness(&self, other: &Self) -> f32 {
+    pub fn likeness(&self, other: &Self) -> f32 {
         self.cells.iter().zip(&other.cells).map(|(a, b)| a * b).sum()
     }
 
@@ -43,7 +43,7 @@ impl Patch {
     }
 
     /// Its gradients, if any shift would change them. The sky and a lane's line look the same from a moving car.
-    pub(super) fn corners(&self) -> Option<Self> {
+    pub fn corners(&self) -> Option<Self> {
         let inner = (0..CELLS * (CELLS - 1)).filter(|at| at % CELLS < CELLS - 1);
         let gradients = Vec::from_iter(inner.map(|at| {
             [1, CELLS].map(|step| self.length * (self.cells[at + step] - self.cells[at]))
@@ -58,7 +58,8 @@ impl Patch {
 }
 
 impl Luma {
-    pub(super) fn new(image: &Image) -> Self {
+    /// Sums a frame up.
+    pub fn new(image: &Image) -> Self {
         let (width, height) = (image.width() as usize, image.height() as usize);
         let mut sums = vec![0; (width + 1) * (height + 1)];
         for (y, row) in image.rgb().as_chunks::<3>().0.chunks(width).enumerate() {
@@ -82,7 +83,7 @@ impl Luma {
     }
 
     /// `None` if the box is blank, or mostly outside. Cells that are outside count for nothing.
-    pub(super) fn patch(&self, bounds: BoundingBox) -> Option<Patch> {
+    pub fn patch(&self, bounds: BoundingBox) -> Option<Patch> {
         let edges = |start: f32, length: f32, limit: usize| -> [f64; CELLS + 1] {
             let step = length * (1.0 - 2.0 * MARGIN) / CELLS as f32;
             std::array::from_fn(|edge| {
@@ -112,12 +113,7 @@ impl Luma {
     }
 
     /// The box within `reach` pixels of `expected` that looks most like `patch`, and their likeness.
-    pub(super) fn find(
-        &self,
-        patch: &Patch,
-        expected: BoundingBox,
-        reach: f32,
-    ) -> (BoundingBox, f32) {
+    pub fn find(&self, patch: &Patch, expected: BoundingBox, reach: f32) -> (BoundingBox, f32) {
         let placed = |[x, y, growth]: [f32; 3]| scaled(shifted(expected, [x, y]), 1.0 + growth);
         let likeness =
             |change| self.patch(placed(change)).map_or(-1.0, |seen| seen.likeness(patch));
@@ -157,11 +153,12 @@ impl Luma {
 }
 
 /// The side of a square of the same area.
-pub(super) fn size(bounds: BoundingBox) -> f32 {
+pub fn size(bounds: BoundingBox) -> f32 {
     bounds.area().sqrt().max(1.0)
 }
 
-pub(super) fn shifted(bounds: BoundingBox, [x, y]: [f32; 2]) -> BoundingBox {
+/// The box, moved by so many pixels.
+pub fn shifted(bounds: BoundingBox, [x, y]: [f32; 2]) -> BoundingBox {
     [bounds.x0 + x, bounds.y0 + y, bounds.x1 + x, bounds.y1 + y].into()
 }
 

@@ -17,8 +17,8 @@ use image::codecs::png::PngEncoder;
 use image::{DynamicImage, GrayImage, Luma, RgbImage};
 use vlm_api::{Image, ImageError};
 
-pub(crate) use matcher::{Match, Matcher};
-pub(crate) use pattern::Pattern;
+pub use matcher::{Match, Matcher};
+pub use pattern::Pattern;
 
 /// The longer side of a figure as the index keeps it, which is one tile of a model.
 const KEPT_SIDE: u32 = 448;
@@ -30,7 +30,8 @@ const MAX_CHART_SIDE: u32 = 2160;
 
 /// A figure's pixels, in the two forms that the index keeps.
 #[derive(Clone)]
-pub(crate) struct Drawing {
+pub struct Drawing {
+    /// The figure, shrunk to one tile.
     pub jpeg: Vec<u8>,
     /// Absent if the figure is blank, or a sliver.
     pub pattern: Option<Pattern>,
@@ -39,7 +40,8 @@ pub(crate) struct Drawing {
 }
 
 impl Drawing {
-    pub(crate) fn new(pixels: RgbImage) -> Self {
+    /// Prepares a figure.
+    pub fn new(pixels: RgbImage) -> Self {
         let chart = chart(&pixels);
         let pixels = shrunk(pixels, KEPT_SIDE);
         let mut jpeg = Vec::new();
@@ -48,12 +50,14 @@ impl Drawing {
         Self { jpeg, pattern: Pattern::of(&pixels), chart }
     }
 
-    pub(crate) fn decode(bytes: &[u8], name: &str) -> Result<Self, ImageError> {
+    /// The same from a picture's file, which errors call `name`.
+    pub fn decode(bytes: &[u8], name: &str) -> Result<Self, ImageError> {
         Ok(Self::new(pixels(&Image::decode(bytes, name)?)))
     }
 }
 
-pub(crate) fn pixels(image: &Image) -> RgbImage {
+/// A copy, for the `image` crate.
+pub fn pixels(image: &Image) -> RgbImage {
     RgbImage::from_raw(image.width(), image.height(), image.rgb().to_vec())
         .expect("an image has three bytes a pixel")
 }

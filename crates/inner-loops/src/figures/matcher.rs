@@ -37,17 +37,21 @@ const REMEMBERED_PHOTOS: usize = 16;
 
 /// A figure, by its number, that a photograph shows.
 #[derive(Clone, Copy)]
-pub(crate) struct Match {
+pub struct Match {
+    /// The number that it was pushed with.
     pub figure: usize,
+    /// Up to 1.
     pub likeness: f32,
+    /// In the photograph's pixels.
     pub bounds: BoundingBox,
 }
 
 /// Best first.
 type Matches = Vec<Match>;
 
+/// The figures to look for.
 #[derive(Default)]
-pub(crate) struct Matcher {
+pub struct Matcher {
     figures: Vec<usize>,
     patterns: Vec<Pattern>,
     /// Made for the first photograph.
@@ -63,7 +67,8 @@ struct Prepared {
 }
 
 impl Matcher {
-    pub(crate) fn push(&mut self, figure: usize, pattern: Pattern) {
+    /// Adds a figure under a number.
+    pub fn push(&mut self, figure: usize, pattern: Pattern) {
         self.patterns.extend(pattern.on_paper());
         self.patterns.push(pattern);
         self.figures.resize(self.patterns.len(), figure);
@@ -89,7 +94,8 @@ impl Matcher {
         1.0 - (1.0 - correlation) * self.prepared().plainness[pattern] - chance
     }
 
-    pub(crate) fn find(&self, image: &Image) -> Matches {
+    /// The figures that a photograph shows, best first.
+    pub fn find(&self, image: &Image) -> Matches {
         if self.patterns.is_empty() {
             return Matches::new();
         }

@@ -12,22 +12,29 @@ use super::{Pixels, Size};
 /// The fractional bits of a weight, at most.
 const PRECISION: u32 = 22;
 
+/// How a pixel is mixed from those around it.
 #[derive(Clone, Copy)]
-pub(crate) enum Filter {
+pub enum Filter {
+    /// A triangle.
     Bilinear,
+    /// Keys' cubic.
     Bicubic,
+    /// A windowed sinc of three lobes.
     Lanczos,
 }
 
 /// transformers resizes pictures with Pillow, if told to, and frames always with torchvision.
 #[derive(Clone, Copy)]
-pub(crate) enum Resampler {
+pub enum Resampler {
+    /// With weights of 22 bits.
     Pillow(Filter),
+    /// With weights that fit 16 bits.
     Torchvision(Filter),
 }
 
 impl Pixels<'_> {
-    pub(crate) fn resize(self, (width, height): Size, resampler: Resampler) -> Self {
+    /// At another size.
+    pub fn resize(self, (width, height): Size, resampler: Resampler) -> Self {
         // Each pass rounds to bytes, so their order matters. This is Pillow 13's choice.
         let is_tall = self.height.saturating_sub(height) > 2 * self.width.saturating_sub(width);
         if is_tall && matches!(resampler, Resampler::Pillow(_)) {
@@ -137,7 +144,7 @@ impl Filter {
 }
 
 /// Keys' kernel, for distances of up to 2.
-pub(super) fn cubic(x: f64, slope: f64) -> f64 {
+pub fn cubic(x: f64, slope: f64) -> f64 {
     match x.abs() {
         x @ ..1.0 => ((slope + 2.0) * x - (slope + 3.0)) * x * x + 1.0,
         x => (((x - 5.0) * x + 8.0) * x - 4.0) * slope,
