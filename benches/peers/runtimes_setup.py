@@ -5,16 +5,16 @@ import os
 # All three report their use to their makers unless told not to, and decide as they are imported.
 os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", ORT_DISABLE_TELEMETRY="1")
 
-from collections.abc import Callable, Iterator  # noqa: E402
-from pathlib import Path  # noqa: E402
-from typing import Any  # noqa: E402
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
 
-import nncf  # noqa: E402
-import numpy as np  # noqa: E402
-import onnxruntime  # noqa: E402
-import openvino  # noqa: E402
-import torch  # noqa: E402
-from onnxruntime import quantization  # noqa: E402
+import nncf
+import numpy as np
+import onnxruntime
+import openvino
+import torch
+from onnxruntime import quantization
 
 Run = Callable[[np.ndarray], list[np.ndarray]]
 
@@ -83,7 +83,10 @@ def with_onnxruntime(
         quantization.quantize_dynamic(floats, path, op_types_to_quantize=["MatMul", "Gemm"], **rounding)
 
     def static(path: Path) -> None:
-        settings = {"activation_type": quantization.QuantType.QUInt8, "op_types_to_quantize": ["Conv", "Add", "Relu", "MaxPool", "MatMul"]}
+        settings = {
+            "activation_type": quantization.QuantType.QUInt8,
+            "op_types_to_quantize": ["Conv", "Add", "Relu", "MaxPool", "MatMul"],
+        }
         quantization.quantize_static(floats, path, Calibration(calibration), **settings, **rounding)
 
     def session(path: Path) -> Run:

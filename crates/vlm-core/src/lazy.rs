@@ -164,8 +164,25 @@ impl Embedder for Lazy<LocalEmbedder> {
         &self.name
     }
 
+    /// It loads the model.
+    fn identity(&self) -> Identity {
+        self.get().map_or_else(|_| Identity::named(&self.name), |model| model.identity())
+    }
+
     fn embed(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
         self.used()?.embed(texts)
+    }
+
+    fn embed_queries(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+        self.used()?.embed_queries(texts)
+    }
+
+    fn embed_documents(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+        self.used()?.embed_documents(texts)
+    }
+
+    fn embed_examples(&self, texts: &[&str]) -> Result<Vec<Vec<f32>>, Error> {
+        self.used()?.embed_examples(texts)
     }
 
     fn count_tokens(&self, texts: &[&str]) -> Option<usize> {

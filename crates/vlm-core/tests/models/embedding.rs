@@ -29,6 +29,17 @@ fn a_tiny_embedder_matches_sentence_transformers() {
 }
 
 #[test]
+fn remembered_examples_belong_to_their_texts_and_their_model() {
+    for name in ["tiny-bert", "tiny-bert-dense"].repeat(2) {
+        let embedder =
+            LocalEmbedder::load(fixture(name).to_str().unwrap(), &LoadOptions::default()).unwrap();
+        for texts in [&["red light", "s"][..], &["red", " lights"], &["red lights"], &[]] {
+            assert_eq!(embedder.embed_examples(texts).unwrap(), embedder.embed(texts).unwrap());
+        }
+    }
+}
+
+#[test]
 #[ignore = "downloads three models"]
 fn published_embedders_match_sentence_transformers() {
     for name in ["all-MiniLM-L6-v2", "all-mpnet-base-v2", "paraphrase-multilingual-MiniLM-L12-v2"] {

@@ -6,6 +6,7 @@ mod embedding;
 mod engine;
 mod generation;
 mod identity;
+mod lazy;
 mod parity;
 mod settings;
 
