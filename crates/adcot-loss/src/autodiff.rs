@@ -8,7 +8,7 @@ use std::sync::Arc;
 use burn::backend::Autodiff;
 use burn::backend::autodiff::checkpoint::strategy::CheckpointStrategy;
 use burn::tensor::ops::FloatTensor;
-use burn::tensor::{DType, Tensor, TensorData};
+use burn::tensor::{DType, Tensor, TensorData, TensorMetadata};
 use ndarray::ArrayView1;
 use tensor_backend::autodiff::record;
 use tensor_backend::{from_primitive, into_primitive};
@@ -58,10 +58,19 @@ impl<B: LossGradients, C: CheckpointStrategy> LossBackend for Autodiff<B, C> {
                     );
                 };
                 let is_one = (factor - 1.0).abs() <= ROUNDING;
-                let scale = |gradient| {
-                    if is_one { gradient } else { B::float_mul_scalar(gradient, factor.into()) }
+                let finish = |gradient, input: &FloatTensor<B>| {
+                    let scaled = if is_one {
+                        gradient
+                    } else {
+                        B::float_mul_scalar(gradient, factor.into())
+                    };
+                    B::float_cast(scaled, input.dtype().into())
                 };
-                gradients.map(|gradient| gradient.map(scale))
+                let [of_hidden, of_head] = gradients;
+                [
+                    of_hidden.map(|gradient| finish(gradient, &inner.hidden)),
+                    of_head.map(|gradient| finish(gradient, &inner.head)),
+                ]
             });
         let both = from_primitive::<Self, 1>(both);
         Ok(HeadLosses { hard: both.clone().narrow(0, 0, 1), soft: both.narrow(0, 1, 1) })

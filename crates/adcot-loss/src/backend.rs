@@ -56,7 +56,8 @@ impl<T> Logits<T> {
 /// Gives the weights of the hard and the soft loss in the total, up to a factor. On a GPU, calling it would wait.
 pub(crate) type Weights<'a> = &'a dyn Fn() -> Option<[f32; 2]>;
 
-/// A summary, and the gradients of the hidden states and the head for the losses at these weights.
+/// A summary, and the gradients of the hidden states and the head for the losses at these weights. All are in f32, so
+/// that scaling a gradient does not round it twice.
 #[derive(Debug)]
 pub struct Ahead<T> {
     pub(crate) summary: T,

@@ -69,7 +69,10 @@ pub(crate) struct Decoding {
 fn load_options(line: &Line) -> LoadOptions {
     let line = line.clone();
     LoadOptions::default().on_download(move |file| {
-        line.send("progress", (format!("Downloading {}", file.name), file.done, file.total))
+        line.send(
+            "progress",
+            (format!("Downloading {} of {}", file.name, file.model), file.done, file.total),
+        )
     })
 }
 

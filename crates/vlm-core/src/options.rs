@@ -82,6 +82,8 @@ pub enum Detail {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Download<'a> {
+    /// The model's name on the hub.
+    pub model: &'a str,
     /// The file's name.
     pub name: &'a str,
     /// The bytes on disk, with those of an earlier, interrupted run.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use xshell::Shell;
 
 use super::Comparison;
-use super::process::build;
+use super::process::build_in;
 use crate::python;
 
 const MEASURES: [(&str, &str); 4] =
@@ -40,7 +40,10 @@ impl Args {
         if self.peers.iter().any(|peer| peer == "pytorch") {
             flags.push(format!("--python={}", python::with(shell, "torch")?.display()));
         }
-        let lines = shell.cmd(build(shell, "kernel-bench")?).args(flags).read()?;
+        // Only the profile `bench` optimises stock burn fully.
+        let profile =
+            if self.peers.iter().any(|peer| peer == "burn") { "bench" } else { "release" };
+        let lines = shell.cmd(build_in(shell, profile, "kernel-bench")?).args(flags).read()?;
         lines.lines().map(comparison).collect()
     }
 }

@@ -33,9 +33,13 @@ pub(super) fn measure<T: DeserializeOwned>(command: Cmd) -> anyhow::Result<Measu
 
 /// Builds a program, and returns its path. It is built as the tests build it, since other features would build all again.
 pub(crate) fn build(shell: &Shell, program: &str) -> anyhow::Result<PathBuf> {
+    build_in(shell, "release", program)
+}
+
+pub(super) fn build_in(shell: &Shell, profile: &str, program: &str) -> anyhow::Result<PathBuf> {
     let messages = cmd!(
         shell,
-        "cargo build --release --workspace --bin {program} --message-format json-render-diagnostics"
+        "cargo build --profile {profile} --workspace --bin {program} --message-format json-render-diagnostics"
     )
     .read()?;
     let mut messages =

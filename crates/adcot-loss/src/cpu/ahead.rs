@@ -64,8 +64,8 @@ pub(super) fn summarise(
         }
     }
     let gradients = [
-        of_hidden.map(|(array, _)| array.into_tensor(inputs.hidden.dtype())),
-        of_head.map(|array| array.into_tensor(inputs.head.dtype())),
+        of_hidden.map(|(array, _)| array.into_tensor(DType::F32)),
+        of_head.map(|array| array.into_tensor(DType::F32)),
     ];
     Ahead { summary: summary.into_tensor(DType::F32), weights, gradients }
 }

@@ -52,6 +52,16 @@ pub(super) fn notes(texts: &Texts, row: usize, asked: &[Term]) -> Vec<usize> {
     notes
 }
 
+/// The table's first row of figures, unless the question names `row`. A table starts with its usual case, and a row
+/// that was found by its columns alone may be for anyone.
+pub(super) fn usual_row(texts: &Texts, row: usize, asked: &[Term]) -> Option<usize> {
+    let (name, _) = row_of_figures(texts, row)?;
+    if words::terms(&name).iter().any(|term| asked.contains(term)) {
+        return None;
+    }
+    (head(texts, row)? + 1..row).find(|&other| is_row_of_figures(texts, other))
+}
+
 /// The head of a table is the only lead-in that has no words of its own.
 fn head(texts: &Texts, row: usize) -> Option<usize> {
     let passages = &texts.corpus.passages;

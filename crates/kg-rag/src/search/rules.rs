@@ -115,6 +115,10 @@ impl Rules<'_> {
         for note in cells::notes(self.texts, hit, self.asked) {
             self.take(&mut extent, &[note], WORDS_WITH_EXCEPTIONS);
         }
+        if let Some(row) = cells::usual_row(self.texts, hit, self.asked) {
+            let with_notes = [vec![row], cells::notes(self.texts, row, self.asked)].concat();
+            self.take(&mut extent, &with_notes, WORDS_WITH_EXCEPTIONS);
+        }
         extent.passages
     }
 

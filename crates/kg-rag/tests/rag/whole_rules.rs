@@ -47,6 +47,18 @@ fn a_cell_has_its_row_column_unit_and_footnote() {
 }
 
 #[test]
+fn a_row_that_the_question_does_not_name_comes_after_the_first() {
+    let document = "# Limits\n\n| Vehicle | Villages | Causeways |\n| --- | --- | --- |\n\
+        | Vans and other light goods carriers | 25 | 55 |\n| Tractors | 15 | 35 |\n";
+    let found = search(&Folder::with(&[("limits.md", document)]).indexed(), "Limits on causeways?");
+    let with_tractors = found.rules.iter().find(|rule| rule.text.contains("Tractors")).unwrap();
+    assert_eq!(
+        with_tractors.text,
+        "Vans and other light goods carriers – Causeways: 55\nTractors – Causeways: 35"
+    );
+}
+
+#[test]
 fn text_from_memory_is_replaced_by_name_and_outlasts_an_update_of_the_files() {
     let (folder, embedder) =
         (Folder::with(&[("file.md", "Gulls are common.")]), BagOfWords::default());

@@ -137,7 +137,7 @@ pub(crate) fn download_progress() -> impl Fn(Download) + Send + Sync {
     let current: Mutex<Option<ProgressBar>> = Mutex::default();
     move |file| {
         let mut current = current.lock().unwrap_or_else(PoisonError::into_inner);
-        let message = format!("Downloading {}", file.name);
+        let message = format!("Downloading {} of {}", file.name, file.model);
         let bar = match current.take() {
             Some(bar) if bar.message() == message => bar,
             _ => {

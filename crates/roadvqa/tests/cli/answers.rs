@@ -49,6 +49,14 @@ fn a_tables_cell() {
 
 #[test]
 #[ignore = "needs ROADVQA_TEST_DATA and downloads models"]
+fn a_tables_usual_case_comes_first() {
+    let text = ask("What is the speed limit on a motorway?").text;
+    let first = text.lines().next().unwrap();
+    assert!(first.starts_with("Cars & motorcycles") && first.contains("70 mph"), "{text}");
+}
+
+#[test]
+#[ignore = "needs ROADVQA_TEST_DATA and downloads models"]
 fn a_number_that_stands_only_in_a_figure() {
     assert_answer(
         "What is the stopping distance at 50 mph?",

@@ -212,6 +212,7 @@ impl Repository {
             done += count as u64;
             if let Some(report) = &self.on_download {
                 report(Download {
+                    model: &self.name,
                     name: file,
                     done,
                     total: if count == 0 { Some(done) } else { total },

@@ -35,7 +35,7 @@ fn files_that_loaded_before_are_not_read_until_they_are_used() {
 
 #[test]
 fn files_that_changed_are_checked_at_once() {
-    let (copy, options) = (Copied::of("tiny-smolvlm"), LoadOptions::default());
+    let (copy, options) = (Copied::of("tiny-qwen"), LoadOptions::default());
     Lazy::vlm(copy.name(), &options).unwrap();
     let copy = copy.with_tensor("stray.weight");
     assert!(Lazy::vlm(copy.name(), &options).unwrap_err().to_string().contains("stray.weight"));
