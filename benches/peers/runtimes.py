@@ -4,9 +4,9 @@ Each gets an error from transformers in f32. Static scales are calibrated on oth
 """
 
 import argparse
-import contextlib
 import hashlib
 import json
+import os
 import subprocess
 import sys
 import time
@@ -100,6 +100,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--turns", type=int, required=True)
     args = parser.parse_args()
+    # The converters log to standard output, through handlers that they made when they were imported.
+    results = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     torch.set_grad_enabled(False)
     network: Any = (Encoder if args.measure == "encoder" else Detector)(args.model).eval()
     key = hashlib.sha256(repr((args.model, [photo.name for photo in args.photos])).encode()).hexdigest()[:12]
@@ -126,10 +129,9 @@ def main() -> None:
         return float(process.stdout.readline()), np.fromfile(path.with_suffix(".f32"), np.float32)
 
     entrants: dict[tuple[str, str], Any] = {("ours", "auto"): ours}
-    with contextlib.redirect_stdout(sys.stderr):
-        for peer in args.peer:
-            for variant, run in RUNTIMES[peer](network, calibration, folder, args.threads):
-                entrants[peer, variant] = theirs(run)
+    for peer in args.peer:
+        for variant, run in RUNTIMES[peer](network, calibration, folder, args.threads):
+            entrants[peer, variant] = theirs(run)
     exact = []
     for _, pixels in timed:
         outputs = network(torch.from_numpy(pixels))
@@ -149,7 +151,7 @@ def main() -> None:
         {"peer": name[0], "variant": name[1], "seconds": seconds[name].mean(1).tolist(), "error": errors[name].mean()}
         for name in entrants
     ]
-    print(json.dumps(rows))
+    print(json.dumps(rows), file=results, flush=True)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import _thread
 import json
+import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -87,6 +88,8 @@ def test_ctrl_c_stops_native_work_which_holds_no_gil(tmp_path):
             time.sleep(0.01)
         _thread.interrupt_main()
 
+    # A shell starts a background job with this signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         assistant.evaluate(tmp_path / "long.jsonl", tmp_path / "run")

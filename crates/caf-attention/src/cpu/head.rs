@@ -79,7 +79,7 @@ impl<'a> HeadKeys<'a> {
         let to_weights = Packed::new(query.t());
         // Transposed, so that the side to pack is the queries', once.
         let mut scratch = Recycled::new((BLOCK, query.nrows()));
-        output.assign(&self.mean_value);
+        rows::fill(&mut output, self.mean_value.view(), |_| true);
         self.for_each_block(|block, key, value| {
             let mut weights = match &mut kept {
                 Some(kept) => kept.slice_mut(s![block, ..]),
@@ -158,9 +158,7 @@ impl<'a> HeadKeys<'a> {
         of_value: &mut ArrayViewMut2<f32>,
     ) {
         let mut of_value = of_value.slice_mut(s![block.clone(), ..]);
-        for (mut row, &valid) in of_value.outer_iter_mut().zip(&self.valid[block.clone()]) {
-            if valid { row.assign(share_of_mean) } else { row.fill(0.0) }
-        }
+        rows::fill(&mut of_value, share_of_mean.view(), |row| self.valid[block.start + row]);
         rhs.multiply(lhs, of_value, true);
     }
 }
@@ -173,7 +171,7 @@ pub(super) fn query(
     mut output: ArrayViewMut2<f32>,
 ) {
     let (sum, mean) = state.split_at(Axis(0), query.ncols());
-    output.assign(&mean.row(0));
+    rows::fill(&mut output, mean.row(0), |_| true);
     matmul(rows::activate(query, kernel).view(), sum, output, true);
 }
 

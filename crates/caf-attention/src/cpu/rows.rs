@@ -44,6 +44,19 @@ pub(super) fn sum(rows: &ArrayRef2<f32>, included: impl Fn(usize) -> bool) -> Ar
     Arch::new().dispatch(Sum { rows, included }).into()
 }
 
+/// Copies `source` to each row whose index is `included`, and zeros to the others.
+pub(super) fn fill(
+    rows: &mut ArrayRef2<f32>,
+    source: ArrayView1<f32>,
+    included: impl Fn(usize) -> bool,
+) {
+    let source = contiguous(source);
+    for (index, row) in rows.outer_iter_mut().enumerate() {
+        let row = row.into_slice().expect("rows are contiguous");
+        if included(index) { row.copy_from_slice(source) } else { row.fill(0.0) }
+    }
+}
+
 /// Writes each valid row less `mean` to `out`, and zeros for the others.
 pub(super) fn centre(
     rows: &ArrayRef2<f32>,
