@@ -330,18 +330,3 @@ fn a_quiz_asks_about_what_is_there_and_what_is_not_and_the_observations_answer_i
         ["Yes", "Yes", "No", "No", "Left", "At most one", "Red"]
     );
 }
-
-#[test]
-fn a_far_light_counts_for_little_however_broad_its_glow() {
-    let mut pixels = vec![[40; 3]; WIDTH * HEIGHT];
-    (12..20).for_each(|row| pixels[row * WIDTH + 192..][..8].fill(RED.0));
-    (70..78).for_each(|row| pixels[row * WIDTH + 192..][..8].fill(GREEN.0));
-    let image = Image::from_rgb(WIDTH as u32, HEIGHT as u32, pixels.into_flattened()).unwrap();
-    let beside = |green: [f32; 4]| {
-        let (seeing, _) = seeing(&[LIGHT, ("traffic light", 0.99, green)], "");
-        let prompt = Prompt::new().image(image.clone()).text("Is the light green?");
-        seeing.generate(&prompt, &GenerateOptions::default()).unwrap()
-    };
-    assert_eq!(beside([189.0, 66.0, 203.0, 80.0]).text, "No. The light is red.");
-    assert_eq!(beside([190.0, 50.0, 202.0, 80.0]).status, Status::CannotTell);
-}

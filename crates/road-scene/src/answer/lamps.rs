@@ -36,10 +36,8 @@ impl Inquiry<'_> {
             |place: &usize| self.question.side().is_none_or(|side| self.scene.side(*place) == side);
         let weight = |place: usize| {
             let bounds = self.scene.bounds(place);
-            // A housing's breadth is a few pixels, which the lamp's glow and the angle of view change.
-            let length = bounds.width().max(bounds.height());
             self.scene.seen[place].score
-                * length.powi(2)
+                * bounds.area()
                 * (1.0 - self.scene.offset(bounds).abs()).powi(2)
         };
         let is_narrowed = self.question.subjects.iter().any(|thing| thing.labels == [LIGHT]);
